@@ -1,0 +1,1 @@
+"""The catalogue and the spec language. Nothing here knows a paper."""

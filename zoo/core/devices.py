@@ -1,0 +1,46 @@
+"""Chooses the device and the precision."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, get_args
+
+import torch
+
+from zoo.core.errors import ZooError, suggest
+from zoo.core.spec import Precision
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """The named device, checked to exist; "auto" is the accelerator if there is one."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return accelerator or torch.device("cpu")
+    present = ["cpu"]
+    if accelerator:
+        present += [
+            accelerator.type,
+            *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count())),
+        ]
+    if str(name) not in present:
+        raise ZooError(f'This machine has no device "{name}". Choose from: auto, {", ".join(present)}.')
+    return torch.device(name)
+
+
+def choose_precision(name: str, device: torch.device) -> Precision:
+    """Turns "auto" into bf16 where the hardware has it natively, and into fp32 elsewhere."""
+    if name not in get_args(Precision):
+        raise ZooError(f'There is no precision "{name}". {suggest(name, get_args(Precision))}')
+    return "bf16" if name == "bf16" or (name == "auto" and has_native_bf16(device)) else "fp32"
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    # oneDNN also calls emulated bf16 "supported", and that is slower than fp32.
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
+def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    """A context in which networks run at the given precision. Weights stay in float32."""
+    if device.type == "meta":
+        return nullcontext()
+    return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(precision, device) == "bf16")

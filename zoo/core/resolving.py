@@ -1,0 +1,223 @@
+"""Turns what the user wrote into a validated spec: merge, fill in defaults, follow references, validate."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ValidationError, create_model
+from pydantic_core import ErrorDetails, to_jsonable_python
+
+from zoo.core.catalogue import components
+from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
+from zoo.core.errors import Place, Problem, SpecError, ZooError, suggest
+from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, layer_of, locate, overrides_layer, read
+from zoo.core.markers import HUB_PREFIX, Interface, Mark
+from zoo.core.models import Node, Slot, Strict, mentions, model_of, objects, validate
+from zoo.core.references import follow_references, target_of
+from zoo.core.spec import Spec
+
+SpecLike = str | Path | Mapping[str, Any] | Spec
+
+INHERITED = ("data", "seed")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A validated spec, with what it takes to point at the file and place of any value in it."""
+
+    spec: Spec
+    document: Document
+    place: Place = ()
+
+    def stage(self, name: str) -> "Resolved":
+        return Resolved(self.spec.stages[name], self.document, (*self.place, "stages", name))
+
+    def problem(self, place: Place, message: str) -> Problem:
+        return self.document.problem((*self.place, *place), message)
+
+
+def resolve(
+    source: SpecLike, overrides: Mapping[str, Any] | None = None, data: str | None = None
+) -> Resolved:
+    """Resolves a spec, or raises a `SpecError` with all that is wrong with it.
+
+    Args:
+        source: A file, a dict or a `Spec`.
+        overrides: Values by dotted path, laid on top.
+        data: "PATH" sets the data set's root, and "TYPE:PATH" swaps the data set too.
+    """
+    problems: list[Problem] = []
+    if isinstance(source, str | Path):
+        top = read(locate(source), problems)
+    else:
+        top = layer_of(source, Origin("spec"), problems)
+    layers = [*ancestors(top, problems), top]
+    if data is not None:
+        layers.append(_data_layer(data, layers))
+    if overrides:
+        layers.append(overrides_layer(overrides, Origin("override"), problems))
+        if "extends" in layers[-1].values:
+            problems.append(
+                Problem("override", ("extends",), 'only a spec can extend. List it in "extends".')
+            )
+    document = _compose(layers, top.origin, problems)
+    return Resolved(_validated(Spec, document, problems), document)
+
+
+def resolve_stored(values: Any, name: str) -> Resolved:
+    """Resolves a spec that came with weights. It may name no other file."""
+    problems: list[Problem] = []
+    layer = layer_of(values, Origin(name), problems)
+    document = Document(layer.origin)
+    document.merge(layer, problems)
+    _fill(Spec, document)
+    return Resolved(_validated(Spec, document, problems), document)
+
+
+def resolve_entry(interface: Interface, entry: Any) -> tuple[Node, Document]:
+    """Resolves one component's entry, which stands in the document under the name of its kind."""
+    problems: list[Problem] = []
+    fields: dict[str, Any] = {interface.kind: Annotated[Node, Slot(interface)]}
+    model = create_model(interface.kind, __base__=Strict, **fields)
+    document = Document(Origin(""))
+    document.merge(layer_of({interface.kind: entry}, Origin(""), problems), problems)
+    _fill(model, document)
+    follow_references(document, (), problems)
+    return getattr(_validated(model, document, problems), interface.kind), document
+
+
+def is_location(model: type[BaseModel], name: str) -> bool:
+    """Whether a field says where something is on this machine."""
+    annotation = model.model_fields[name].rebuild_annotation()
+    return mentions(annotation, Path) or mentions(annotation, Mark.LOCATION)
+
+
+def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth: int = 0) -> Document:
+    """Merges layers and follows their references. Each stage is composed as a spec of its own."""
+    if depth > MAX_DEPTH // 4:
+        raise SpecError([Problem(origin.name, ("stages",), "stages contain themselves. Remove the cycle.")])
+    document, stages = Document(origin), _stage_layers(layers, problems)
+    for layer in layers:
+        own = {key: value for key, value in layer.values.items() if key not in ("extends", "stages")}
+        document.merge(Layer(own, layer.origin), problems)
+    inherited = [key for key in INHERITED if document.values.get(key) is not None]
+    _fill(Spec, document)
+    for name, inline in stages.items():
+        handed_down = []
+        for key in inherited:
+            follow_references(document, (key,), problems)
+            # First a null, so that the parent's data replaces the ancestors' instead of merging with it.
+            handed_down += [Layer({key: v}, document.origin((key,))) for v in (None, document.values[key])]
+        extending = [layer for layer in inline if "extends" in layer.values]
+        parents = ancestors(extending[-1], problems) if extending else []
+        stage = _compose([*parents, *handed_down, *inline], inline[0].origin, problems, depth + 1)
+        document.graft(("stages", name), stage)
+    known = {place for place, _, _ in objects(Spec, document.values)}
+    unknown = {p for p, v in walk(document.values) if isinstance(v, dict) and "type" in v and p not in known}
+    follow_references(document, (), problems, unknown=unknown)
+    return document
+
+
+def _stage_layers(layers: list[Layer], problems: list[Problem]) -> dict[str, list[Layer]]:
+    """What each layer says about each stage."""
+    stages: dict[str, list[Layer]] = {}
+    for layer in layers:
+        entries = layer.values.get("stages", {})
+        if not isinstance(entries, dict):
+            problems.append(Problem(layer.origin.name, ("stages",), "it is an object of specs by name."))
+            continue
+        for name, entry in entries.items():
+            if isinstance(entry, dict):
+                stages.setdefault(name, []).append(Layer(entry, layer.origin))
+            elif entry == REMOVE and name in stages:
+                del stages[name]
+            else:
+                message = 'a stage is a spec, such as {"extends": "other.json"}.'
+                problems.append(Problem(layer.origin.name, ("stages", name), message))
+    return stages
+
+
+def _fill(root: type[BaseModel], document: Document) -> None:
+    """Writes in the defaults, and anchors each relative path at the file that wrote it."""
+    for place, model, values in objects(root, document.values):
+        for name, field in model.model_fields.items():
+            inner, value = (*place, name), values.get(name, ABSENT)
+            default = ABSENT if field.is_required() else to_jsonable_python(field.default)
+            if value is ABSENT and default is not ABSENT:
+                document.put(inner, default, DEFAULT)
+            elif isinstance(value, dict) and isinstance(default, dict) and "type" in default.keys() - value:
+                for key in default.keys() - value:  # arguments for the default component
+                    document.put((*inner, key), default[key], DEFAULT)
+            elif isinstance(value, str) and is_location(model, name):
+                values[name] = _anchored(value, document.origin(inner))
+
+
+def _anchored(location: str, origin: Origin) -> str:
+    if location.startswith(HUB_PREFIX) or target_of(location):
+        return location
+    return os.path.normpath(origin.folder.resolve() / Path(location).expanduser())
+
+
+def _data_layer(data: str, layers: list[Layer]) -> Layer:
+    """The layer for `--data [TYPE:]PATH`, which keeps the arguments that both data sets take."""
+    origin, datasets = Origin("--data"), components("dataset")
+    below = _compose(layers, origin, []).values
+    if below.get("data") is None and below["stages"]:  # a spec with no data of its own hands it to its stages
+        below = next(iter(below["stages"].values()))
+    old = below["data"] if isinstance(below.get("data"), dict) else {}
+    typed = None if Path(data).exists() else re.fullmatch(r"(\w{2,}):(.*)", data)
+    name, root = (typed[1], typed[2]) if typed else (str(old.get("type")), data)
+    if name not in datasets:
+        raise ZooError(f'--data {data}: no data set is called "{name}". {suggest(name, datasets)}')
+    fields = model_of(datasets[name]).model_fields
+    if root and "root" not in fields:
+        raise ZooError(f'--data {data}: "{name}" reads no files. Name a type: --data image_folder:{root}')
+    kept = {key: value for key, value in old.items() if key in fields and key != "root"}
+    return Layer(
+        {"data": kept | {"type": name} | ({"root": root or None} if "root" in fields else {})}, origin
+    )
+
+
+def _validated(root: type[BaseModel], document: Document, problems: list[Problem]) -> Any:
+    try:
+        result = validate(root, document.values)
+    except ValidationError as failure:
+        models = {place: model for place, model, _ in objects(root, document.values)}
+        found = (_explained(error, document, models) for error in failure.errors())
+        problems += filter(None, found)
+    if problems:
+        raise SpecError(problems)
+    return result
+
+
+def _explained(
+    error: ErrorDetails, document: Document, models: dict[Place, type[BaseModel]]
+) -> Problem | None:
+    """Rewords one of pydantic's errors, unless it only follows from a fault that is reported anyway."""
+    place, value = error["loc"], document.get(error["loc"])
+    parent = models.get(place[:-1])
+    fields = parent.model_fields if parent else {}
+    if error["type"] == "extra_forbidden":
+        return document.problem(place, f"unknown key. {suggest(place[-1], fields.keys() - {'type'})}")
+    if error["type"] == "missing" and parent:
+        return document.problem(
+            place, f"this is required. Add it. {fields[str(place[-1])].description or ''}"
+        )
+    while place and document.get(place) is ABSENT:  # pydantic adds the member of a union that it tried
+        place = place[:-1]
+    value = document.get(place)
+    if target_of(value):
+        return None
+    if error["type"] == "component":
+        return document.problem((*place, "type") if isinstance(value, dict) else place, error["msg"])
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should") + "."
+    if isinstance(value, str) and re.fullmatch(r"[-+.\deE]+|true|false|null", value.lower() or "?"):
+        message += f" Write {value.lower()} without quotes."
+    elif isinstance(value, str) and "${" in value:
+        message += ' A reference is a whole value, such as "${data.size}".'
+    elif error["type"] in ("tuple_type", "list_type"):
+        message += " Write the whole list in [brackets]."
+    return document.problem(place, message)

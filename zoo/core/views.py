@@ -1,0 +1,56 @@
+"""A resolved spec with some of its values left out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from zoo.core.markers import HUB_PREFIX, Mark
+from zoo.core.models import mentions, objects
+from zoo.core.resolving import is_location
+from zoo.core.spec import Spec
+
+
+def portable(spec: Spec) -> dict[str, Any]:
+    """The spec without this machine's paths, to travel with the weights."""
+
+    def is_local(model: type[BaseModel], name: str, value: Any) -> bool:
+        return is_location(model, name) and isinstance(value, str) and not value.startswith(HUB_PREFIX)
+
+    values = spec.model_dump(mode="json")
+    for _, model, entry in objects(Spec, values):
+        for name, field in model.model_fields.items():
+            if is_local(model, name, entry[name]):
+                entry[name] = (
+                    entry[name].replace("\\", "/").rpartition("/")[2] if field.is_required() else None
+                )
+    return values
+
+
+def essential(spec: Spec) -> dict[str, Any]:
+    """The values that can change the weights."""
+    return _without(
+        spec, lambda model, name: is_location(model, name) or _marked(model, name, Mark.INCIDENTAL)
+    )
+
+
+def binding(spec: Spec) -> dict[str, Any]:
+    """The architectures of a system, as far as fine-tuning must keep them, by parameter name."""
+    system = _without(spec, lambda model, name: _marked(model, name, Mark.ADJUSTABLE))["system"]
+    kinds = {
+        name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system
+    }
+    return {name: value for name, value in system.items() if kinds[name] == "architecture"}
+
+
+def _marked(model: type[BaseModel], name: str, mark: Mark) -> bool:
+    return mentions(model.model_fields[name].rebuild_annotation(), mark)
+
+
+def _without(spec: Spec, is_dropped: Callable[[type[BaseModel], str], bool]) -> dict[str, Any]:
+    values = spec.model_dump(mode="json")
+    for _, model, entry in objects(Spec, values):
+        for name in model.model_fields:
+            if is_dropped(model, name):
+                del entry[name]
+    return values
