@@ -1,0 +1,212 @@
+"""The U-Net of DDPM."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from zoo.architectures.base import Denoiser
+from zoo.architectures.layers import UpConv
+from zoo.core.catalogue import register
+from zoo.core.errors import ArgumentError
+from zoo.core.markers import Fraction, Mark
+
+Norm = Callable[[int], nn.Module]
+
+
+@register("architecture", "unet", example={"width": 8, "multipliers": [1, 2], "blocks": 1, "groups": 4})
+class UNet(Denoiser):
+    """The U-Net of Ho et al. (2020), appendix B. The defaults are its CIFAR-10 network.
+
+    Args:
+        channels: Channels of the images.
+        width: Channels at full resolution.
+        multipliers: The width of each level, as a multiple of `width`. Each level halves the image.
+        blocks: Residual blocks per level on the way down; the way up has one more.
+        attention_levels: Levels with self-attention, counting from 0 at full resolution. The paper takes
+            the one at 16×16. The middle always has it.
+        dropout: Dropout inside each residual block.
+        classes: How many class labels there is room for; 0 gives an unconditional network.
+        groups: Groups of each group normalisation.
+        norm_epsilon: Epsilon of each group normalisation.
+        head_width: Channels per attention head; null gives a single head.
+        frequency_shift: The k in the time frequencies exp(−i·ln 10000/(width/2 − k)).
+        downsample_padding: Pad only the right and bottom ("end"), as TensorFlow does, or "both" sides.
+    """
+
+    def __init__(
+        self,
+        *,
+        channels: PositiveInt = 3,
+        width: Annotated[int, Field(ge=4, multiple_of=2)] = 128,
+        multipliers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 2, 2, 2),
+        blocks: PositiveInt = 2,
+        attention_levels: tuple[NonNegativeInt, ...] = (1,),
+        dropout: Annotated[Fraction, Mark.ADJUSTABLE] = 0.1,
+        classes: Annotated[NonNegativeInt, Mark.ADJUSTABLE] = 0,
+        groups: PositiveInt = 32,
+        norm_epsilon: PositiveFloat = 1e-6,
+        head_width: PositiveInt | None = None,
+        frequency_shift: Literal[0, 1] = 1,
+        downsample_padding: Literal["end", "both"] = "end",
+    ) -> None:
+        super().__init__()
+        widths = [width * multiplier for multiplier in multipliers]
+        if width % groups:
+            fix = f"Use a multiple of {groups}, or set groups to {math.gcd(width, groups)}."
+            raise ArgumentError("width", f"it cannot be split into {groups} groups. {fix}")
+        if any(level >= len(widths) for level in attention_levels):
+            raise ArgumentError(
+                "attention_levels", f"the levels run from 0 to {len(widths) - 1}. Drop the rest."
+            )
+        if head_width and any(widths[level] % head_width for level in (*attention_levels, -1)):
+            raise ArgumentError("head_width", "it must divide the width of each level with attention.")
+        self.channels, self.classes, self.stride = channels, classes, 2 ** (len(widths) - 1)
+
+        norm = partial(nn.GroupNorm, groups, eps=norm_epsilon)
+
+        def block(inputs: int, outputs: int, attend: bool) -> Block:
+            attention = Attention(outputs, head_width or outputs, norm) if attend else nn.Identity()
+            return Block(inputs, outputs, 4 * width, dropout, norm, attention)
+
+        self.time = TimeEmbedding(width, frequency_shift)
+        self.stem = _xavier(nn.Conv2d(channels, width, 3, padding=1))
+        self.down, self.up = nn.ModuleList(), nn.ModuleList()
+        skips = [width]
+        for level, outputs in enumerate(widths):
+            for _ in range(blocks):
+                self.down.append(block(skips[-1], outputs, level in attention_levels))
+                skips.append(outputs)
+            if level < len(widths) - 1:
+                self.down.append(_xavier(DownConv(outputs, pad_both=downsample_padding == "both")))
+                skips.append(outputs)
+        current = skips[-1]
+        self.middle = nn.ModuleList([block(current, current, True), block(current, current, False)])
+        for level, outputs in reversed(list(enumerate(widths))):
+            for _ in range(blocks + 1):
+                self.up.append(block(current + skips.pop(), outputs, level in attention_levels))
+                current = outputs
+            if level > 0:
+                self.up.append(_xavier(UpConv(outputs, outputs)))
+        self.head_norm = norm(current)
+        self.head = _xavier(nn.Conv2d(current, channels, 3, padding=1), gain=0)
+        # Last, so that the other weights start the same with and without labels. Row 0 is "no label".
+        self.label = nn.Embedding(classes + 1, 4 * width) if classes else None
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor, t: Tensor | int, label: Tensor | None = None) -> Tensor:
+        embedding = self.time(torch.as_tensor(t, device=x.device).reshape(-1))  # (N or 1, 4·width)
+        if self.label is not None:
+            embedding = embedding + (self.label.weight[0] if label is None else self.label(label + 1))
+        embedding = F.silu(embedding)
+
+        h = self.stem(x.contiguous(memory_format=torch.channels_last))
+        skips = [h]
+        for layer in self.down:
+            h = layer(h, embedding) if isinstance(layer, Block) else layer(h)
+            skips.append(h)
+        for layer in self.middle:
+            h = layer(h, embedding)
+        for layer in self.up:
+            h = layer(torch.cat([h, skips.pop()], 1), embedding) if isinstance(layer, Block) else layer(h)
+        prediction: Tensor = self.head(_silu(self.head_norm(h)))
+        return prediction.to(x.dtype).contiguous()
+
+    @torch.no_grad()
+    def inherit(self, source: Self, *, same_classes: bool) -> None:
+        """New classes start by drawing what the source draws without a label."""
+        weights = {name: weight for name, weight in source.state_dict().items() if name != "label.weight"}
+        rows = torch.zeros_like(self.time.second.weight[:1]) if source.label is None else source.label.weight
+        if self.label is None:
+            weights["time.second.bias"] = weights["time.second.bias"] + rows[0]
+        else:
+            weights["label.weight"] = rows[:1].repeat(self.classes + 1, 1)
+            if same_classes:
+                weights["label.weight"][: len(rows)] = rows[: self.classes + 1]
+        self.load_state_dict(weights)
+
+
+class TimeEmbedding(nn.Module):
+    """Sines, then cosines, of the step at geometric frequencies, through two linear layers."""
+
+    def __init__(self, width: int, frequency_shift: int) -> None:
+        super().__init__()
+        self.count, self.frequency_shift = width // 2, frequency_shift
+        self.first = _xavier(nn.Linear(width, 4 * width))
+        self.second = _xavier(nn.Linear(4 * width, 4 * width))
+
+    def forward(self, t: Tensor) -> Tensor:
+        index = torch.arange(self.count, dtype=torch.float32, device=t.device)
+        angles = t[:, None] * torch.exp(-math.log(10_000) * index / (self.count - self.frequency_shift))
+        waves = torch.cat([angles.sin(), angles.cos()], 1).to(self.first.weight.dtype)
+        embedding: Tensor = self.second(F.silu(self.first(waves)))
+        return embedding
+
+
+class Block(nn.Module):
+    """A residual block shifted by the time embedding, then attention if its level has it."""
+
+    def __init__(
+        self, inputs: int, outputs: int, embedding: int, dropout: float, norm: Norm, attention: nn.Module
+    ) -> None:
+        super().__init__()
+        self.norm1 = norm(inputs)
+        self.conv1 = _xavier(nn.Conv2d(inputs, outputs, 3, padding=1))
+        self.shift = _xavier(nn.Linear(embedding, outputs))
+        self.norm2 = norm(outputs)
+        self.dropout = nn.Dropout(dropout)
+        self.conv2 = _xavier(nn.Conv2d(outputs, outputs, 3, padding=1), gain=0)
+        self.shortcut = _xavier(nn.Conv2d(inputs, outputs, 1)) if inputs != outputs else nn.Identity()
+        self.attention = attention
+
+    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
+        h = self.conv1(_silu(self.norm1(x))).add_(self.shift(embedding)[:, :, None, None])
+        h = self.conv2(self.dropout(_silu(self.norm2(h)))).add_(self.shortcut(x))
+        attended: Tensor = self.attention(h)
+        return attended
+
+
+class Attention(nn.Module):
+    """Residual self-attention over the positions of a feature map."""
+
+    def __init__(self, width: int, head_width: int, norm: Norm) -> None:
+        super().__init__()
+        self.head_width = head_width
+        self.norm = norm(width)
+        self.qkv = _xavier(nn.Linear(width, 3 * width), gain=math.sqrt(2))  # as for three square layers
+        self.out = _xavier(nn.Linear(width, width), gain=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
+        q, k, v = self.qkv(tokens).unflatten(2, (3, -1, self.head_width)).transpose(1, 3).unbind(2)
+        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)  # (N, H·W, C)
+        update: Tensor = self.out(mixed).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
+        return x + update
+
+
+class DownConv(nn.Conv2d):
+    """A stride-2 3×3 convolution."""
+
+    def __init__(self, width: int, *, pad_both: bool) -> None:
+        super().__init__(width, width, 3, stride=2, padding=int(pad_both))
+        self.pad_both = pad_both
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x if self.pad_both else F.pad(x, (0, 1, 0, 1)))
+
+
+def _silu(fresh: Tensor) -> Tensor:
+    """SiLU of a tensor that nothing else holds, in place unless the backward pass needs it."""
+    return F.silu(fresh, inplace=not fresh.requires_grad)
+
+
+def _xavier(layer: nn.Conv2d | nn.Linear, gain: float = 1) -> nn.Conv2d | nn.Linear:
+    nn.init.xavier_uniform_(layer.weight, gain)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer

@@ -1,0 +1,43 @@
+"""Decodes image files as a viewer would show them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+from zoo.datasets.images import Pixels, to_images
+
+
+def decode(path: Path, size: int, channels: int) -> Pixels:
+    """The bytes (C, size, size) of a file's central square: upright, 8-bit, and white where transparent."""
+    try:
+        with Image.open(path) as file:
+            image = _flattened(ImageOps.exif_transpose(file))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = (
+            "it is not an image that Pillow reads" if isinstance(error, UnidentifiedImageError) else error
+        )
+        raise ZooError(f"{path}: {getattr(error, 'strerror', None) or reason}") from error
+    square = ImageOps.fit(
+        image.convert("RGB" if channels == 3 else "L"), (size, size), Image.Resampling.LANCZOS
+    )
+    return np.atleast_3d(np.asarray(square)).transpose(2, 0, 1)
+
+
+def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:
+    """Image files as one batch (N, C, size, size) in [−1, 1]."""
+    return to_images(np.stack([decode(path, size, channels) for path in paths]), size, channels)
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    # Pillow's own conversion clips wide pixels at 255, which would turn them white.
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image

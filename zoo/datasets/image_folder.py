@@ -1,0 +1,156 @@
+"""A user's own images."""
+
+import hashlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import torch
+
+from zoo.core.catalogue import register
+from zoo.core.errors import ZooError
+from zoo.core.files import cache_folder, write_text
+from zoo.core.markers import Fraction
+from zoo.core.progress import note, progress
+from zoo.datasets.base import Indices, SplitName
+from zoo.datasets.decoding import decode
+from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
+from zoo.datasets.sources import as_folder, composed, list_files, stamp
+
+# HEIC is listed so that it is reported as unreadable, instead of being passed over.
+SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+}
+TEST_FOLDERS = ("test", "val", "valid", "validation")
+MEMORY_BYTES = 1 << 30
+"""Decoded images are kept in memory up to this size; the rest are decoded again when needed."""
+FILES_PER_TASK = 64
+
+
+@register("dataset", "image_folder")
+class ImageFolder(ImageDataset):
+    """Images below a folder or in an archive, cropped to their central square. Subfolder names are labels.
+
+    If the folder has `train/`, that is the training split, and `test/` or `val/` is the test split.
+
+    Args:
+        root: The folder, or a tar or zip archive.
+    """
+
+    def __init__(
+        self,
+        *,
+        root: Path | None = None,
+        size: Side = 64,
+        channels: Channels = 3,
+        flip: bool = False,
+        holdout: Fraction = 0.1,
+    ) -> None:
+        super().__init__(size=size, channels=channels, flip=flip, holdout=holdout)
+        self.root = root
+
+    def read(self, split: SplitName) -> Images | None:
+        listing = self._listing[split]
+        if not listing:
+            return None
+        files = list(listing)
+
+        @lru_cache(maxsize=MEMORY_BYTES // (self.channels * self.size**2))
+        def pixels(index: int) -> Pixels:
+            return decode(files[index], self.size, self.channels)
+
+        def load(indices: Indices) -> Pixels:
+            return np.stack([pixels(index) for index in indices.tolist()])
+
+        def check(index: int) -> bytes | ZooError:
+            try:
+                pixels(index)
+            except ZooError as error:
+                return error
+            with files[index].open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+
+        # Every file is decoded once before training, so that a bad one is named now and not hours in.
+        record = cache_folder("fingerprints") / stamp(files)
+        if not record.exists():
+            tasks = [range(len(files))[i : i + FILES_PER_TASK] for i in range(0, len(files), FILES_PER_TASK)]
+            results = []
+            with (
+                ThreadPoolExecutor(torch.get_num_threads()) as pool,
+                progress("checking", len(files)) as advance,
+            ):
+                for result in chain.from_iterable(pool.map(lambda task: list(map(check, task)), tasks)):
+                    results.append(result)
+                    advance()
+            write_text(record, _fingerprint(results))
+
+        classes = self._classes
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = np.array([numbers[name] for name in listing.values()]) if classes else None
+        labelling = repr(list(listing.values()) if classes else [])
+        fingerprint = hashlib.sha256((record.read_text() + labelling).encode()).hexdigest()
+        return Images(len(files), load, fingerprint, labels, classes)
+
+    @cached_property
+    def _classes(self) -> tuple[str, ...]:
+        """The subfolders' names, training's first, provided that every image is in one."""
+        train, test = (set(self._listing[split].values()) for split in get_args(SplitName))
+        if "" in train | test and len(train) > 1:
+            note(f"Some images in {self.root} lie outside the subfolders, so none gets a label.")
+        return () if "" in train | test else (*sorted(train), *sorted(test - train))
+
+    @cached_property
+    def _listing(self) -> dict[SplitName, dict[Path, str]]:
+        """Each split's files, with the name of the subfolder that each lies in."""
+        if self.root is None:
+            raise ZooError('image_folder needs a "root". Give one with --data image_folder:PATH.')
+        everything = list_files(as_folder(Path(self.root)))
+        files = [file for file in everything if file.suffix.lower() in SUFFIXES]
+        others = Counter(
+            file.suffix or file.name for file in everything if file.suffix.lower() not in SUFFIXES
+        )
+        passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(5))
+        if not files:
+            found = f"only other files ({passed_over})" if others else "nothing"
+            raise ZooError(f"{self.root} has no images, {found}. Give a folder of PNG, JPEG or WebP files.")
+        if others:
+            note(f"Passing over {others.total()} files in {self.root} that are not images: {passed_over}")
+
+        top = _below_wrappers(files)
+        groups: dict[str, list[Path]] = {}
+        for file in files:
+            groups.setdefault(_subfolder(file, top).lower(), []).append(file)
+        # Beside other subfolders, "train" is a class: a kind of vehicle.
+        if "train" not in groups or groups.keys() - {"train", "", *TEST_FOLDERS}:
+            return {"train": {file: _subfolder(file, top) for file in files}, "test": {}}
+        test = next((name for name in TEST_FOLDERS if name in groups), "test")
+        if unused := sum(len(groups[name]) for name in groups.keys() - {"train", test}):
+            note(f"Passing over {unused} images in {self.root} outside train/ and {test}/")
+        return {"train": _labelled(groups["train"], top), "test": _labelled(groups.get(test, []), top)}
+
+
+def _below_wrappers(files: list[Path]) -> Path:
+    """The deepest folder that holds all the files: archives often wrap everything in one more."""
+    return next(folder for folder in files[0].parents if files[-1].is_relative_to(folder))
+
+
+def _subfolder(file: Path, top: Path, depth: int = 0) -> str:
+    folders = file.parts[len(top.parts) + depth : -1]
+    return composed(folders[0]) if folders else ""
+
+
+def _labelled(files: list[Path], top: Path) -> dict[Path, str]:
+    return {file: _subfolder(file, top, depth=1) for file in files}
+
+
+def _fingerprint(results: list[bytes | ZooError]) -> str:
+    """Hashes the files' hashes, or names the files that could not be read."""
+    if errors := [str(result) for result in results if isinstance(result, ZooError)]:
+        listed = "\n  ".join([*errors[:20], *([f"and {len(errors) - 20} more"] if errors[20:] else [])])
+        raise ZooError(f"{len(errors)} of the images cannot be read. Convert or remove them:\n  {listed}")
+    return hashlib.sha256(b"".join(result for result in results if isinstance(result, bytes))).hexdigest()

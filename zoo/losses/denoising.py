@@ -1,0 +1,30 @@
+"""Squared errors for diffusion. They differ only in how they weight the steps, and suit any prediction."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from zoo.core.catalogue import register
+
+
+@register("loss", "noise_mse")
+class NoiseMSE(nn.Module):
+    """The mean of (ε − ε̂)²: the simple loss of Ho et al. (2020), eq. 14."""
+
+    def forward(self, predicted_noise: Tensor, noise: Tensor) -> Tensor:
+        return F.mse_loss(predicted_noise, noise)
+
+
+@register("loss", "x0_mse")
+class X0MSE(nn.Module):
+    """The mean of (x_0 − x̂_0)², which is the noise loss divided by the signal-to-noise ratio."""
+
+    def forward(self, predicted_x0: Tensor, x0: Tensor) -> Tensor:
+        return F.mse_loss(predicted_x0, x0)
+
+
+@register("loss", "v_mse")
+class VelocityMSE(nn.Module):
+    """The mean of (v − v̂)², with v = signal·ε − noise·x_0, from Salimans and Ho (2022), section 4."""
+
+    def forward(self, predicted_v: Tensor, v: Tensor) -> Tensor:
+        return F.mse_loss(predicted_v, v)

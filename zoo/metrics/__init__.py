@@ -1,0 +1,7 @@
+"""Scores of a trained system."""
+
+from zoo.core.catalogue import exports
+from zoo.metrics.base import Metric, Score
+
+__getattr__ = exports(__name__)
+__all__ = ["Metric", "Score"]

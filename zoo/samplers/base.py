@@ -1,0 +1,86 @@
+"""What all samplers of Gaussian diffusion share: the steps to visit, and the walk along them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from zoo.core.errors import ArgumentError
+from zoo.core.markers import interface
+from zoo.schedules.base import NoiseSchedule
+
+Denoise = Callable[[Tensor, int], Tensor]
+"""Estimates x_0 from x_t and t = 1 … T."""
+Noise = Callable[[], Tensor]
+"""Draws fresh standard normal noise in the shape of x."""
+Spacing = Literal["uniform", "quadratic", "log_snr"]
+
+# Below this, x̂_0 from predicted noise is the network's error magnified a thousandfold and more. The cosine
+# schedule starts at 5e-5, from where an unclipped walk never recovers.
+NO_SIGNAL = 1e-3
+
+
+class State(NamedTuple):
+    """x_t, and the estimate of x_0 made from it."""
+
+    t: int
+    x: Tensor
+    x0: Tensor
+
+
+@interface("sampler")
+class Sampler:
+    """Walks from x_T to x_0. A subclass defines `step`.
+
+    Args:
+        steps: Calls of the network; null visits every step of the schedule.
+        spacing: Visit steps evenly in t, in sqrt(t), or in the log signal-to-noise ratio. All start at T.
+        clip: Clip each estimate of x_0 to [−1, 1]. Where the signal is under 0.001, it always is.
+    """
+
+    def __init__(self, *, steps: int | None, spacing: Spacing, clip: bool) -> None:
+        self.steps, self.spacing, self.clip = steps, spacing, clip
+
+    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+        """x_s for 0 < s < t, from the current state and the one before it."""
+        raise NotImplementedError
+
+    def __call__(
+        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+    ) -> Tensor:
+        """x_0, from x at step `start` (by default T)."""
+        return deque(self.walk(denoise, schedule, x, noise, start), maxlen=1)[0].x
+
+    def walk(
+        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+    ) -> Iterator[State]:
+        """Every state on the way, one for each of `times`. The last step adds no noise."""
+        before = None
+        for t, s in pairwise(self.times(schedule, start)):
+            x0 = denoise(x, t)
+            now = State(t, x, x0.clamp(-1, 1) if self.clip or schedule.signal[t] < NO_SIGNAL else x0)
+            yield now
+            x, before = self.step(schedule, now, s, before, noise) if s else now.x0, now
+        yield State(0, x, x)
+
+    def times(self, schedule: NoiseSchedule, start: int | None = None) -> list[int]:
+        """The steps to visit, strictly falling from `start` to 0."""
+        total = schedule.steps
+        count = self.steps or total
+        if count > total:
+            raise ArgumentError("steps", f"the schedule has only {total} steps. Use at most that many.")
+        fractions = np.arange(1, count + 1) / count
+        if self.spacing == "log_snr" and count > 1:
+            ratios = (schedule.noise[1:] / schedule.signal[1:]).log().numpy()
+            wanted = np.linspace(ratios[0], min(ratios[-1], -np.log(NO_SIGNAL)), count)
+            positions = np.append(np.interp(wanted[:-1], ratios, np.arange(1, total + 1)), total)
+        else:
+            positions = total * fractions ** (2 if self.spacing == "quadratic" else 1)
+        # Rounding merges crowded steps, so push them apart again.
+        order = np.arange(1, count + 1)
+        rising = np.maximum.accumulate((positions.round().astype(int) - order).clip(0, total - count)) + order
+        start = total if start is None else start
+        return [start, *(int(t) for t in rising[::-1] if t < start), 0]

@@ -1,0 +1,7 @@
+"""Schedules: how a forward process corrupts data."""
+
+from zoo.core.catalogue import exports
+from zoo.schedules.base import NoiseSchedule
+
+__getattr__ = exports(__name__)
+__all__ = ["NoiseSchedule"]
