@@ -1,0 +1,17 @@
+"""The front door of speczoo: build, train and load generative models from specs."""
+
+from zoo.api import Run, Spec, SpecError, ZooError, build, create, load, names, register, resolve, train
+
+__all__ = [
+    "Run",
+    "Spec",
+    "SpecError",
+    "ZooError",
+    "build",
+    "create",
+    "load",
+    "names",
+    "register",
+    "resolve",
+    "train",
+]

@@ -1,0 +1,99 @@
+"""The public functions, which `registry` and `zoo` both export."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo.core import resolving
+from zoo.core.building import build_parts, create
+from zoo.core.catalogue import names, register
+from zoo.core.devices import choose_device, choose_precision
+from zoo.core.errors import SpecError, ZooError
+from zoo.core.resolving import SpecLike
+from zoo.core.spec import Precision, Spec
+from zoo.training import loop
+from zoo.training.plan import make_plan
+from zoo.training.run import Run
+from zoo.training.weights import open_system
+
+__all__ = [
+    "Run",
+    "Spec",
+    "SpecError",
+    "ZooError",
+    "build",
+    "create",
+    "load",
+    "names",
+    "register",
+    "resolve",
+    "train",
+]
+
+Overrides = Mapping[str, Any] | None
+
+
+def resolve(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | None = None) -> Spec:
+    """Merges and validates a spec, and returns it as a pydantic object. The arguments are as for `train`."""
+    return resolving.resolve(spec, overrides, _text(data)).spec
+
+
+def build(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | None = None) -> Any:
+    """Builds a spec's system, untrained, as a `torch.nn.Module`. Reads no data and downloads nothing."""
+    return build_parts(resolving.resolve(spec, overrides, _text(data))).system
+
+
+def train(
+    spec: SpecLike,
+    out: str | os.PathLike[str] | None = None,
+    overrides: Overrides = None,
+    *,
+    data: str | Path | None = None,
+    init: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Trains every stage of a spec. The same call again resumes.
+
+    Args:
+        spec: A file, a dict or a `Spec`.
+        out: The run folder; by default under `runs/`, named after the spec.
+        overrides: Values by dotted path, such as `{"train.steps": 100}`.
+        data: "PATH" sets the data set's root, and "TYPE:PATH" swaps the data set too.
+        init: Weights to fine-tune: anything that `load` opens.
+    """
+    changes = dict(overrides or {}) | ({} if init is None else {"train.init": os.fspath(init)})
+    plan = make_plan(resolving.resolve(spec, changes, _text(data)))
+    folder = _default_folder(spec, plan.spec) if out is None else Path(out).expanduser()
+    return loop.train(plan, folder, stages=folder.parent / "stages")
+
+
+def load(
+    source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto"
+) -> Any:
+    """Opens a trained system in evaluation mode, with its averaged weights if it has any.
+
+    Args:
+        source: A run folder, a .safetensors file, a diffusers folder or "hf:owner/name".
+        precision: Of the networks while sampling; "auto" takes bf16 only where the hardware has it natively.
+        device: Where it runs and where its results are; "auto" takes the accelerator if there is one.
+    """
+    target = choose_device(device)
+    choose_precision(precision, target)
+    system = open_system(os.fspath(source)).to(target)
+    system.precision = precision
+    return system
+
+
+def _text(data: str | Path | None) -> str | None:
+    return None if data is None else str(data)
+
+
+def _default_folder(source: SpecLike, spec: Spec) -> Path:
+    if not isinstance(source, str | Path):
+        return Path("runs", spec.system.type)
+    file = Path(source)
+    if Run(file.parent).spec_file == file and Run(file.parent).record:
+        return file.parent
+    return Path("runs", f"quick-{file.stem}" if file.parent.name == "quick" else file.stem)

@@ -1,0 +1,62 @@
+"""Arguments and options that several commands take."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from zoo.core.errors import ZooError
+
+SpecFile = Annotated[
+    str, Argument(metavar="SPEC", help="A spec file; specs/... also finds the bundled ones.")
+]
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE", help="A run folder, a .safetensors file, a diffusers folder or hf:owner/name."
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="PATH=VALUE", help="Overrides a value; VALUE is JSON or plain text."),
+]
+Data = Annotated[
+    str | None,
+    Option("--data", metavar="[TYPE:]PATH", help="Sets the data's root, and with TYPE: the data set."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int, Option(help="Seeds the noise.")]
+Precision = Annotated[
+    str, Option(metavar="auto|fp32|bf16", help="auto takes bf16 where the hardware has it.")
+]
+Device = Annotated[str, Option(help="Such as cpu, cuda:1 or mps; auto takes the accelerator.")]
+OutFolder = Annotated[
+    Path | None, Option("--out", help="The folder to write; by default a new one in samples/.")
+]
+
+
+def overrides(settings: list[str] | None) -> dict[str, Any]:
+    """Reads each PATH=VALUE."""
+    found = {}
+    for setting in settings or []:
+        path, equals, text = setting.partition("=")
+        if not equals or not path.strip():
+            raise ZooError(f"--set {setting}: write PATH=VALUE, such as --set train.steps=100")
+        found[path.strip()] = json_or_text(text)
+    return found
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        if text.lstrip().startswith(("{", "[")):
+            advice = "Put double quotes round names, and single quotes round the whole value."
+            raise ZooError(f"{text} is not JSON: {error.msg}. {advice}") from error
+        return text
+
+
+def source_name(source: str) -> str:
+    """A short name for what is made from a source."""
+    return Path(source).resolve().name.removesuffix(".safetensors").removeprefix("hf:")

@@ -1,0 +1,91 @@
+"""Commands that make runs and hand them on."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option, Typer
+
+from zoo.cli.options import AsJson, Data, Settings, Source, SpecFile, overrides, source_name
+from zoo.cli.output import print_json
+from zoo.core.errors import ZooError
+
+app = Typer()
+
+Init = Annotated[str | None, Option(metavar="SOURCE", help="Weights to fine-tune.")]
+
+
+@app.command()
+def train(
+    spec: SpecFile,
+    out: Annotated[
+        Path | None, Option(help="The run folder; by default in runs/, named after the spec.")
+    ] = None,
+    settings: Settings = None,
+    data: Data = None,
+    init: Init = None,
+    device: Annotated[str | None, Option(help="Short for --set train.device=...")] = None,
+    precision: Annotated[str | None, Option(help="Short for --set train.precision=...")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train every stage of a spec. The same command again resumes."""
+    from zoo import api
+
+    shorthands = {"train.device": device, "train.precision": precision}
+    changes = overrides(settings) | {path: value for path, value in shorthands.items() if value}
+    run = api.train(spec, out, changes, data=data, init=init)
+    if as_json:
+        print_json({"path": run.path, **run.record})
+    else:
+        print(
+            f"Trained {run.record['step']:,} steps. The run is in {run.path}, with previews in {run.samples}"
+        )
+
+
+@app.command()
+def fetch(
+    spec: SpecFile, settings: Settings = None, data: Data = None, init: Init = None, as_json: AsJson = False
+) -> None:
+    """Download and check a spec's data and weights, ahead of an offline job."""
+    from zoo.core.resolving import resolve
+    from zoo.training.plan import Plan, make_plan
+
+    def fetched(plan: Plan) -> dict[str, Any]:
+        stages = {name: fetched(stage) for name, stage in plan.stages.items()}
+        return {"examples": len(plan.split or ()), "init": plan.spec.train.init, "stages": stages}
+
+    result = fetched(
+        make_plan(resolve(spec, overrides(settings) | ({"train.init": init} if init else {}), data))
+    )
+    if as_json:
+        print_json(result)
+    else:
+        weights = f", and the weights of {result['init']}" if result["init"] else ""
+        print(f"Ready to train offline: {result['examples']:,} examples{weights}.")
+
+
+@app.command()
+def export(
+    source: Source,
+    out: Annotated[
+        Path | None, Option(help="A new file or folder; by default named after the source.")
+    ] = None,
+    form: Annotated[
+        Literal["safetensors", "diffusers"], Option("--format", help="One file with its spec, or a pipeline.")
+    ] = "safetensors",
+    as_json: AsJson = False,
+) -> None:
+    """Write portable weights."""
+    from zoo.interop.diffusers import write_diffusers
+    from zoo.training.weights import open_system, save_weights
+
+    name = source_name(source)
+    out = out or Path(f"{name}.safetensors" if form == "safetensors" else f"{name}-diffusers")
+    if form == "safetensors" and out.is_dir():
+        out /= f"{name}.safetensors"
+    if out.is_file() or any(out.glob("*")):
+        raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
+    (save_weights if form == "safetensors" else write_diffusers)(open_system(source), out)
+    if as_json:
+        print_json({"path": out, "format": form})
+    else:
+        print(f"Wrote {out}")

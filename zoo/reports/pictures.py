@@ -1,0 +1,34 @@
+"""Images as picture files."""
+
+import math
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from zoo.core.files import atomic
+from zoo.datasets.images import to_bytes
+
+LEGIBLE_SIDE = 64
+GAP = 2
+
+
+def to_picture(image: Tensor) -> Image.Image:
+    """One image (C, H, W) in [−1, 1]."""
+    return Image.fromarray(to_bytes(image).permute(1, 2, 0).squeeze(2).cpu().numpy())
+
+
+def grid(images: Tensor, columns: int | None = None) -> Image.Image:
+    """Images (N, C, H, W) in rows on white, with small ones enlarged by a whole factor."""
+    columns = columns or min(len(images), max(8, math.isqrt(len(images))))
+    tiles = F.interpolate(images.float().cpu(), scale_factor=math.ceil(LEGIBLE_SIDE / images.shape[-1]))
+    tiles = F.pad(tiles, (GAP, 0, GAP, 0, 0, 0, 0, -len(tiles) % columns), value=1)
+    sheet = torch.cat([torch.cat(list(row), 2) for row in tiles.split(columns)], 1)
+    return to_picture(F.pad(sheet, (0, GAP, 0, GAP), value=1))
+
+
+def save_grid(images: Tensor, path: Path, columns: int | None = None) -> None:
+    with atomic(path) as draft:
+        grid(images, columns).save(draft)

@@ -1,0 +1,1 @@
+"""The one training loop, and what it stores. Nothing here names a paper."""

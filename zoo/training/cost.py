@@ -1,0 +1,55 @@
+"""A dry run of one training step on the meta device: no data, no weights and no real memory."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from zoo.core.building import build_parts
+from zoo.core.errors import SpecError
+from zoo.core.randomness import Draws
+from zoo.core.resolving import Resolved
+from zoo.training.gradients import objectives
+
+META = torch.device("meta")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a spec takes.
+
+    Args:
+        parameters: Of the whole system, frozen parts included.
+        networks: The parameters of each of its parts.
+        flops: Of the convolutions, matrix products and attention in one training step, forward and backward.
+            A multiplication and an addition count as two.
+        stages: The same for each stage.
+    """
+
+    parameters: int
+    networks: dict[str, int]
+    flops: int
+    stages: dict[str, "Cost"] = field(default_factory=dict)
+
+
+def dry_run(resolved: Resolved) -> Cost:
+    """Runs the networks and losses of a spec, and of its stages, once."""
+    spec, size = resolved.spec, resolved.spec.train.batch_size
+    with META:
+        parts = build_parts(resolved)
+        batch = parts.data.example(size) if parts.data else {}
+    system = parts.system
+    tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
+    with FlopCounterMode(display=False) as counter:
+        try:
+            for objective in objectives(system):
+                objective.backward(tensors, "fp32")
+        except (RuntimeError, ValueError) as error:
+            raise SpecError([resolved.problem(("system",), f"a training step fails: {error}")]) from error
+    sizes = {name: sum(p.numel() for p in child.parameters()) for name, child in system.named_children()}
+    return Cost(
+        parameters=sum(p.numel() for p in system.parameters()),
+        networks={name: count for name, count in sizes.items() if count},
+        flops=counter.get_total_flops(),
+        stages={name: dry_run(resolved.stage(name)) for name in spec.stages},
+    )

@@ -1,0 +1,73 @@
+"""From a system's named tensors to the gradients of one phase."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo.core.devices import autocast
+from zoo.core.errors import ZooError
+from zoo.systems.base import System
+from zoo.systems.tensors import Tensors
+
+
+def trained_parameters(system: System) -> dict[str, list[nn.Parameter]]:
+    """The parameters of each network that some loss trains. A loss's own go with the first that it trains."""
+    owned: dict[str, list[nn.Parameter]] = {}
+    unclaimed = dict(system.terms)
+    for network in (network for phase in system.phases for network in phase):
+        if terms := _training(system, network):
+            modules = [
+                system.get_submodule(network),
+                *(unclaimed.pop(name) for name in terms if name in unclaimed),
+            ]
+            owned[network] = [p for module in modules for p in module.parameters() if p.requires_grad]
+    return owned
+
+
+class Objective:
+    """The loss terms of one phase, routed to the networks that each updates.
+
+    Networks that the same terms train share a backward pass. Every gradient of the phase is taken at the same
+    weights, and reaches only its own network.
+    """
+
+    def __init__(self, system: System, networks: Iterable[str], *, last: bool) -> None:
+        parameters = trained_parameters(system)
+        networks = list(networks)
+        self.system, self.last = system, last
+        self.networks = {name: parameters[name] for name in networks if parameters.get(name)}
+        self.terms = {name: term for name, term in system.terms.items() if any(map(term.trains, networks))}
+        self.routes: dict[tuple[str, ...], list[nn.Parameter]] = {}
+        for network, owned in self.networks.items():
+            self.routes.setdefault(_training(system, network), []).extend(owned)
+
+    def backward(self, tensors: Tensors[Any], precision: str, share: float = 1.0) -> dict[str, Tensor]:
+        """Adds `share` of the gradients to the networks, and returns the values to log."""
+        logged = tensors.logged if self.last else ()
+        needed = [name for term in self.terms.values() for name in term.needs]
+        with autocast(precision, self.system.device):
+            inputs = {name: getattr(tensors, name) for name in (*needed, *logged)}
+        values = {name: term(inputs) for name, term in self.terms.items()}
+        for number, (names, parameters) in enumerate(self.routes.items(), start=1):
+            total = torch.stack([share * self.terms[name].weight * values[name] for name in names]).sum()
+            if not total.requires_grad:
+                raise ZooError(
+                    f"The loss {' + '.join(names)} does not depend on any network, so it trains nothing."
+                )
+            total.backward(inputs=parameters, retain_graph=not self.last or number < len(self.routes))
+        return {
+            name: value.detach().float() for name, value in (values | {n: inputs[n] for n in logged}).items()
+        }
+
+
+def objectives(system: System) -> list[Objective]:
+    """One for each phase, in order."""
+    return [
+        Objective(system, phase, last=i == len(system.phases)) for i, phase in enumerate(system.phases, 1)
+    ]
+
+
+def _training(system: System, network: str) -> tuple[str, ...]:
+    return tuple(name for name, term in system.terms.items() if term.weight and term.trains(network))

@@ -1,0 +1,149 @@
+"""Everything that can be checked before training starts, and the identity that follows from it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from zoo.core.building import Parts, build_parts
+from zoo.core.devices import choose_device
+from zoo.core.document import ABSENT, differences
+from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
+from zoo.core.resolving import Resolved, resolve
+from zoo.core.spec import Spec
+from zoo.core.views import binding, essential
+from zoo.datasets.base import Split
+from zoo.systems.base import System
+from zoo.training.run import Run
+from zoo.training.weights import open_system, weights_fingerprint
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A spec, built, with its data and pretrained weights at hand."""
+
+    resolved: Resolved
+    parts: Parts
+    split: Split | None
+    init: System | None
+    stages: dict[str, "Plan"]
+
+    @property
+    def spec(self) -> Spec:
+        return self.resolved.spec
+
+    @cached_property
+    def fingerprints(self) -> dict[str, Any]:
+        """Hashes of what the spec only points at."""
+        return {
+            "data": None if self.split is None else self.split.fingerprint,
+            "init": None if self.init is None else weights_fingerprint(self.init),
+            "stages": {name: stage.fingerprints for name, stage in self.stages.items()},
+        }
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that decides the weights."""
+        facts = json.dumps([essential(self.spec), self.fingerprints], sort_keys=True)
+        return hashlib.sha256(facts.encode()).hexdigest()[:16]
+
+    def device(self) -> torch.device:
+        try:
+            return choose_device(self.spec.train.device)
+        except ZooError as error:
+            raise SpecError([self.resolved.problem(("train", "device"), str(error))]) from error
+
+    def begin(self) -> None:
+        """Readies the system for its first step, once its stages are trained."""
+        try:
+            if self.split is not None:
+                self.parts.system.prepare(self.split)
+            if self.init is not None:
+                self.parts.system.inherit(self.init)
+        except ArgumentError as error:
+            place = ("system", *error.argument.split("."))
+            raise SpecError([self.resolved.problem(place, error.reason)]) from error
+
+    def check_fits(self, run: Run) -> None:
+        """Refuses a folder that holds anything but this run, at this length or less."""
+        if run.is_foreign:
+            raise ZooError(f"{run.path} holds other files and is not a run. Choose another --out.")
+        if not run.has_progress:
+            return
+        # Resolved afresh, so that a parameter added since then, with its default, is no difference.
+        before = essential(resolve(run.spec_file).spec)
+        changes = [
+            f"{dotted(place)}: {_shown(old)} → {_shown(new)}"
+            for place, old, new in differences(before, essential(self.spec))
+            if place != ("train", "steps")
+        ]
+        for place, _, _ in differences(run.record["fingerprints"], self.fingerprints):
+            changes.append(f"{dotted(place)}: the content differs")
+        if changes:
+            listed = "\n  ".join(changes)
+            raise ZooError(
+                f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that."
+            )
+        if run.record["step"] > self.spec.train.steps:
+            advice = f"Set train.steps to {run.record['step']} or more, or choose another --out."
+            raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
+
+
+def make_plan(resolved: Resolved) -> Plan:
+    """Builds a spec and its stages, and opens or downloads all that they need. Writes no run folder."""
+    parts = build_parts(resolved)
+    stages = {name: make_plan(resolved.stage(name)) for name in resolved.spec.stages}
+    init = _open_init(resolved, parts.system)
+    split = _open_data(resolved, parts)
+    parts.system.fetch()
+    for name, metric in parts.metrics.items():
+        try:
+            metric.fetch(parts.data)
+        except ZooError as error:
+            raise SpecError([resolved.problem(("metrics", name), str(error))]) from error
+    return Plan(resolved, parts, split, init, stages)
+
+
+def _open_data(resolved: Resolved, parts: Parts) -> Split | None:
+    try:
+        return parts.data.split("train") if parts.data else None
+    except ZooError as error:
+        place = ("data", "root") if getattr(resolved.spec.data, "root", None) else ("data",)
+        raise SpecError([resolved.problem(place, str(error))]) from error
+
+
+def _open_init(resolved: Resolved, system: System) -> System | None:
+    """Opens the weights to fine-tune, and refuses a spec that would read them differently."""
+    spec = resolved.spec
+    if spec.train.init is None:
+        return None
+    try:
+        source = open_system(spec.train.init)
+        assert source.spec is not None
+        if source.spec.system.type != spec.system.type:
+            raise ZooError(
+                f"it holds a {source.spec.system.type} system. Give weights of a {spec.system.type}."
+            )
+    except ZooError as error:
+        raise SpecError([resolved.problem(("train", "init"), str(error))]) from error
+    theirs = source.spec.system.model_dump(mode="json", exclude_none=True)
+    needed: dict[Any, Any] = {(name,): theirs[name] for name in system.conflicts(source)}
+    needed |= {
+        place: old for place, old, _ in differences(binding(source.spec), binding(spec)) if old is not ABSENT
+    }
+    problems = []
+    for place, value in needed.items():
+        written = value if isinstance(value, str) else f"'{json.dumps(value, separators=(',', ':'))}'"
+        target = dotted(resolved.document.source((*resolved.place, "system", *place)))
+        message = f"the checkpoint was trained with another value. Match it: --set {target}={written}"
+        problems.append(resolved.problem(("system", *place), message))
+    if problems:
+        raise SpecError(problems)
+    return source
+
+
+def _shown(value: Any) -> str:
+    return "(absent)" if value is ABSENT else brief(value)
