@@ -37,6 +37,8 @@ class UNet(Denoiser):
         head_width: Channels per attention head; null gives a single head.
         frequency_shift: The k in the time frequencies exp(−i·ln 10000/(width/2 − k)).
         downsample_padding: Pad only the right and bottom ("end"), as TensorFlow does, or "both" sides.
+        init: The paper's initialisation, whose output starts at zero, or PyTorch's default, with which
+            a narrow network gets going sooner.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class UNet(Denoiser):
         head_width: PositiveInt | None = None,
         frequency_shift: Literal[0, 1] = 1,
         downsample_padding: Literal["end", "both"] = "end",
+        init: Annotated[Literal["paper", "pytorch"], Mark.ADJUSTABLE] = "paper",
     ) -> None:
         super().__init__()
         widths = [width * multiplier for multiplier in multipliers]
@@ -75,7 +78,7 @@ class UNet(Denoiser):
             return Block(inputs, outputs, 4 * width, dropout, norm, attention)
 
         self.time = TimeEmbedding(width, frequency_shift)
-        self.stem = _xavier(nn.Conv2d(channels, width, 3, padding=1))
+        self.stem = nn.Conv2d(channels, width, 3, padding=1)
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
         skips = [width]
         for level, outputs in enumerate(widths):
@@ -83,7 +86,7 @@ class UNet(Denoiser):
                 self.down.append(block(skips[-1], outputs, level in attention_levels))
                 skips.append(outputs)
             if level < len(widths) - 1:
-                self.down.append(_xavier(DownConv(outputs, pad_both=downsample_padding == "both")))
+                self.down.append(DownConv(outputs, pad_both=downsample_padding == "both"))
                 skips.append(outputs)
         current = skips[-1]
         self.middle = nn.ModuleList([block(current, current, True), block(current, current, False)])
@@ -92,9 +95,11 @@ class UNet(Denoiser):
                 self.up.append(block(current + skips.pop(), outputs, level in attention_levels))
                 current = outputs
             if level > 0:
-                self.up.append(_xavier(UpConv(outputs, outputs)))
+                self.up.append(UpConv(outputs, outputs))
         self.head_norm = norm(current)
-        self.head = _xavier(nn.Conv2d(current, channels, 3, padding=1), gain=0)
+        self.head = nn.Conv2d(current, channels, 3, padding=1)
+        if init == "paper":
+            _initialise_as_published(self)
         # Last, so that the other weights start the same with and without labels. Row 0 is "no label".
         self.label = nn.Embedding(classes + 1, 4 * width) if classes else None
         self.to(memory_format=torch.channels_last)
@@ -137,8 +142,8 @@ class TimeEmbedding(nn.Module):
     def __init__(self, width: int, frequency_shift: int) -> None:
         super().__init__()
         self.count, self.frequency_shift = width // 2, frequency_shift
-        self.first = _xavier(nn.Linear(width, 4 * width))
-        self.second = _xavier(nn.Linear(4 * width, 4 * width))
+        self.first = nn.Linear(width, 4 * width)
+        self.second = nn.Linear(4 * width, 4 * width)
 
     def forward(self, t: Tensor) -> Tensor:
         index = torch.arange(self.count, dtype=torch.float32, device=t.device)
@@ -156,12 +161,12 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         self.norm1 = norm(inputs)
-        self.conv1 = _xavier(nn.Conv2d(inputs, outputs, 3, padding=1))
-        self.shift = _xavier(nn.Linear(embedding, outputs))
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1)
+        self.shift = nn.Linear(embedding, outputs)
         self.norm2 = norm(outputs)
         self.dropout = nn.Dropout(dropout)
-        self.conv2 = _xavier(nn.Conv2d(outputs, outputs, 3, padding=1), gain=0)
-        self.shortcut = _xavier(nn.Conv2d(inputs, outputs, 1)) if inputs != outputs else nn.Identity()
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.shortcut = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
         self.attention = attention
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
@@ -178,8 +183,8 @@ class Attention(nn.Module):
         super().__init__()
         self.head_width = head_width
         self.norm = norm(width)
-        self.qkv = _xavier(nn.Linear(width, 3 * width), gain=math.sqrt(2))  # as for three square layers
-        self.out = _xavier(nn.Linear(width, width), gain=0)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
@@ -205,8 +210,11 @@ def _silu(fresh: Tensor) -> Tensor:
     return F.silu(fresh, inplace=not fresh.requires_grad)
 
 
-def _xavier(layer: nn.Conv2d | nn.Linear, gain: float = 1) -> nn.Conv2d | nn.Linear:
-    nn.init.xavier_uniform_(layer.weight, gain)
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
-    return layer
+def _initialise_as_published(unet: UNet) -> None:
+    """Xavier-uniform weights and zero biases, with each residual branch and the output starting at zero."""
+    # √2 gives the stacked queries, keys and values the spread of three square layers.
+    gains = {"conv2": 0, "out": 0, "head": 0, "qkv": math.sqrt(2)}
+    for name, layer in unet.named_modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+            nn.init.xavier_uniform_(layer.weight, gains.get(name.rpartition(".")[2], 1))
+            nn.init.zeros_(layer.bias)

@@ -15,7 +15,7 @@ def decode(path: Path, size: int, channels: int) -> Pixels:
     """The bytes (C, size, size) of a file's central square: upright, 8-bit, and white where transparent."""
     try:
         with Image.open(path) as file:
-            image = _flattened(ImageOps.exif_transpose(file))
+            image = _flattened(ImageOps.exif_transpose(file), file.format)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = (
             "it is not an image that Pillow reads" if isinstance(error, UnidentifiedImageError) else error
@@ -32,9 +32,9 @@ def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:
     return to_images(np.stack([decode(path, size, channels) for path in paths]), size, channels)
 
 
-def _flattened(image: Image.Image) -> Image.Image:
+def _flattened(image: Image.Image, file_format: str | None) -> Image.Image:
     # Pillow's own conversion clips wide pixels at 255, which would turn them white.
-    if image.mode.startswith("I;16"):
+    if image.mode.startswith("I;16") or (image.mode, file_format) == ("I", "PPM"):
         return Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint schema bench
+
+demo: .venv/installed
+	$(BIN)/zoo train specs/quick/ddpm.json --out runs/demo
+	$(BIN)/zoo sample runs/demo -n 32 --trajectory --out samples/demo
+
+test: .venv/installed
+	$(BIN)/pytest -n 2
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: .venv/installed
+	$(BIN)/zoo schema > specs/schema.json
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.ddpm_speed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[dev]"
+	touch $@

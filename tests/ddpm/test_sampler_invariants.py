@@ -1,0 +1,128 @@
+from itertools import pairwise
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+import registry
+from tests.support import normal
+from zoo.samplers import DDIM, Ancestral, DPMSolver
+from zoo.samplers.base import State
+from zoo.schedules import Cosine, LinearAlpha
+
+schedules = st.sampled_from(
+    [registry.create("schedule", {"type": name}) for name in registry.names("schedule")]
+)
+short = st.builds(LinearAlpha, steps=st.integers(40, 80))
+seeds = st.integers(0, 1000)
+
+
+def oracle(schedule, mean, spread):
+    """The best estimate of x_0 for data N(mean, spread²), by way of the best estimate of the noise."""
+
+    def denoise(x, t):
+        signal, noise = schedule.signal[t], schedule.noise[t]
+        return (x - noise**2 * (x - signal * mean) / (signal**2 * spread**2 + noise**2)) / signal
+
+    return denoise
+
+
+def exact_moments(sampler, schedule, mean, spread):
+    """With the oracle a walk is affine in its draws, so a unit vector for each draw gives exact moments."""
+    basis = iter(torch.eye(len(sampler.times(schedule)) + 1, dtype=torch.float64)[1:])
+    result = sampler(oracle(schedule, mean, spread), schedule, next(basis), basis.__next__)
+    return float(result[0]), float((result[1:] - result[0]).norm())
+
+
+def stream(seed):
+    generator = torch.Generator().manual_seed(seed)
+    return lambda: torch.randn(8, generator=generator, dtype=torch.float64)
+
+
+def wavy(x, t):
+    return torch.sin(x + t / 7)
+
+
+@pytest.mark.parametrize("name", registry.names("sampler"))
+@settings(max_examples=6)
+@given(schedules, st.floats(-0.5, 0.5), st.floats(0.3, 1))
+def test_every_sampler_returns_gaussian_data_from_its_oracle(name, schedule, mean, spread):
+    sampler = registry.create("sampler", {"type": name, "steps": 1000, "clip": False})
+    found_mean, found_spread = exact_moments(sampler, schedule, mean, spread)
+    assert found_mean == pytest.approx(mean, abs=0.005)
+    assert found_spread == pytest.approx(spread, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "spread"),
+    [
+        (Ancestral(clip=False), 0.501),
+        (Ancestral(variance="small", clip=False), 0.496),
+        (DDIM(steps=None), 0.499),
+    ],
+)
+def test_the_oracle_gives_the_known_spreads(sampler, spread):
+    assert exact_moments(sampler, LinearAlpha(), 0.3, 0.5)[1] == pytest.approx(spread, abs=6e-4)
+
+
+def test_the_multistep_solver_is_second_order_and_ddim_first():
+    schedule = LinearAlpha(steps=1000)
+    variance = schedule.signal**2 * 0.25 + schedule.noise**2
+    exact = float(schedule.signal[1] * 0.25 / variance[1] * (variance[1] / variance[-1]).sqrt())
+
+    def error(kind, steps):
+        return abs(exact_moments(kind(steps=steps, spacing="log_snr"), schedule, 0, 0.5)[1] - exact)
+
+    assert error(DDIM, 20) / error(DDIM, 40) == pytest.approx(2, abs=0.2)
+    assert error(DPMSolver, 20) / error(DPMSolver, 40) == pytest.approx(4, abs=0.8)
+    assert error(DPMSolver, 20) < error(DDIM, 20) / 4
+
+
+@given(schedules, st.integers(2, 1000), seeds)
+def test_the_posterior_mean_is_the_noise_form_of_the_step(schedule, t, seed):
+    x, epsilon = normal(2, 8, seed=seed, dtype=torch.float64)
+    state = State(t, x, schedule.convert(epsilon, "noise", "x0", x, t))
+    added = schedule.variances[t - 1]
+    expected = (x - added / schedule.noise[t] * epsilon) / (1 - added).sqrt()
+    assert_close(Ancestral().step(schedule, state, t - 1, None, lambda: torch.zeros(8)), expected)
+
+
+@given(short, seeds)
+def test_ddim_with_full_noise_is_the_small_variance_sampler(schedule, seed):
+    x = stream(seed + 1)()
+    ddim = DDIM(steps=None, eta=1)(wavy, schedule, x, stream(seed))
+    assert_close(ddim, Ancestral(variance="small", clip=False)(wavy, schedule, x, stream(seed)))
+
+
+@given(short, seeds, st.sampled_from([DDIM, DPMSolver]))
+def test_deterministic_samplers_depend_only_on_the_start(schedule, seed, kind):
+    x, sampler = stream(seed)(), kind(steps=10)
+    assert torch.equal(sampler(wavy, schedule, x, stream(1)), sampler(wavy, schedule, x, stream(2)))
+
+
+@given(short, seeds)
+def test_the_last_step_returns_the_clipped_estimate_without_noise(schedule, seed):
+    result = Ancestral()(lambda x, t: torch.linspace(-2, 2, 8), schedule, stream(0)(), stream(seed))
+    assert torch.equal(result, torch.linspace(-2, 2, 8).clamp(-1, 1))
+
+
+@settings(max_examples=100)
+@given(schedules, st.integers(1, 1000), st.sampled_from(["uniform", "quadratic", "log_snr"]))
+def test_steps_fall_strictly_from_the_end_of_the_schedule(schedule, steps, spacing):
+    times = DDIM(steps=steps, spacing=spacing).times(schedule)
+    assert (times[0], times[-1], len(times)) == (schedule.steps, 0, steps + 1)
+    assert all(t > s for t, s in pairwise(times))
+
+
+@pytest.mark.parametrize("sampler", [DDIM(), DPMSolver()])
+def test_a_small_error_in_the_noise_does_not_ruin_the_cosine_schedule(sampler):
+    schedule = Cosine()
+    best = oracle(schedule, 0, 0.5)
+
+    def flawed(x, t):
+        return best(x, t) - 0.003 * schedule.noise[t] / schedule.signal[t]
+
+    x = stream(0)()
+    assert_close(sampler(flawed, schedule, x, None), sampler(best, schedule, x, None), atol=0.05, rtol=0)
