@@ -1,6 +1,6 @@
 """The front door of speczoo: build, train and load generative models from specs."""
 
-from zoo.api import Run, Spec, SpecError, ZooError, build, create, load, names, register, resolve, train
+from zoo.api import Run, Spec, SpecError, ZooError, build, create, evaluate, load, names, register, resolve, train
 
 __all__ = [
     "Run",
@@ -9,6 +9,7 @@ __all__ = [
     "ZooError",
     "build",
     "create",
+    "evaluate",
     "load",
     "names",
     "register",

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from zoo.api import Run, Spec, SpecError, ZooError, build, create, load, names, register, resolve, train
+    from zoo.api import Run, Spec, SpecError, ZooError, build, create, evaluate, load, names, register, resolve, train
 
 __all__ = [
     "Run",
@@ -14,6 +14,7 @@ __all__ = [
     "ZooError",
     "build",
     "create",
+    "evaluate",
     "load",
     "names",
     "register",

@@ -1,7 +1,7 @@
 """The public functions, which `registry` and `zoo` both export."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ from zoo.core.devices import choose_device, choose_precision
 from zoo.core.errors import SpecError, ZooError
 from zoo.core.resolving import SpecLike
 from zoo.core.spec import Precision, Spec
+from zoo.metrics.base import Score
 from zoo.training import loop
 from zoo.training.plan import make_plan
 from zoo.training.run import Run
+from zoo.training.scoring import MetricLike, score
 from zoo.training.weights import open_system
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "ZooError",
     "build",
     "create",
+    "evaluate",
     "load",
     "names",
     "register",
@@ -69,9 +72,7 @@ def train(
     return loop.train(plan, folder, stages=folder.parent / "stages")
 
 
-def load(
-    source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto"
-) -> Any:
+def load(source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto") -> Any:
     """Opens a trained system in evaluation mode, with its averaged weights if it has any.
 
     Args:
@@ -84,6 +85,39 @@ def load(
     system = open_system(os.fspath(source)).to(target)
     system.precision = precision
     return system
+
+
+def evaluate(
+    source: str | os.PathLike[str],
+    metrics: Sequence[MetricLike] = (),
+    *,
+    data: str | Path | None = None,
+    samples: int | None = None,
+    split: str | None = None,
+    network: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    precision: Precision = "auto",
+    device: str | torch.device = "auto",
+) -> list[Score]:
+    """Scores a trained system, or a folder of images.
+
+    Args:
+        source: Anything that `load` opens, or a folder or an archive of images.
+        metrics: Each a name from the spec, a type, or an entry. By default, those of the spec.
+        data: The real data, as for `train`. By default, what the run was trained on.
+        samples: Replaces the sample count of each metric.
+        split: Replaces the split of each metric.
+        network: Replaces the feature network of each metric, as `{"type": "timm_features", "model": ...}`.
+        seed: Seeds the samples and every shuffle.
+        precision: As for `load`. Feature networks always run in fp32.
+        device: As for `load`.
+    """
+    target = choose_device(device)
+    choose_precision(precision, target)
+    given = {"samples": samples, "split": split, "network": network}
+    settings = {name: value for name, value in given.items() if value is not None}
+    chosen = [metrics] if isinstance(metrics, str | Mapping) else metrics
+    return score(os.fspath(source), chosen, settings, data=_text(data), seed=seed, precision=precision, device=target)
 
 
 def _text(data: str | Path | None) -> str | None:

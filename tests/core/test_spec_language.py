@@ -26,9 +26,7 @@ def test_a_shared_ancestor_applies_once():
 
 def test_references_copy_defaults_and_see_overrides():
     overrides = {"train.steps": "${data.seed}", "data.seed": 7, "seed": "${system.denoiser.frequency_shift}"}
-    spec = registry.resolve(
-        TINY_DDPM, overrides | {"system.denoiser.blocks": "${system.denoiser.multipliers.1}"}
-    )
+    spec = registry.resolve(TINY_DDPM, overrides | {"system.denoiser.blocks": "${system.denoiser.multipliers.1}"})
     assert (spec.train.steps, spec.seed, spec.system.denoiser.blocks) == (7, 1, 2)
 
 
@@ -100,7 +98,7 @@ def test_numpy_values_from_a_sweep():
         ({"seed": "${train.steps}", "train.steps": "${seed}"}, "cycle: "),
         ({"data.size": 9}, "data.size = 9: the denoiser halves images until they are 1/2 of the size"),
         ({"data.channels": 1}, 'channels = 3 (the default): the images have 1. Write "${data.channels}"'),
-        ({"system.size": 16}, "system.size = 16: the data has 8"),
+        ({"system.size": 16}, "system: its size is 16, but the data has 8"),
         ({"system.sampler.steps": 51}, "the schedule has only 50"),
         ({"system.denoiser.width": 10}, "cannot be split into 4 groups"),
         ({"system.losses.a": {"type": "v_mse", "updates": ["denoser"]}}, 'Did you mean "denoiser"?'),

@@ -53,9 +53,7 @@ def turned():
 def test_a_picture_reads_the_same_however_it_was_saved(name, options):
     save(f"photos/{name}", **options)
     image = split().batch(np.arange(1))["image"]
-    torch.testing.assert_close(
-        image, torch.tensor(GREY / 127.5 - 1).float().expand(1, 3, -1, -1), atol=0.02, rtol=0
-    )
+    torch.testing.assert_close(image, torch.tensor(GREY / 127.5 - 1).float().expand(1, 3, -1, -1), atol=0.02, rtol=0)
 
 
 def test_what_is_transparent_is_white():
@@ -64,9 +62,7 @@ def test_what_is_transparent_is_white():
 
 
 def test_subfolders_are_labels_and_clutter_is_not_data(write):
-    save(
-        "photos/all/dog/b.png", "photos/all/cat/young/a.png", "photos/all/train/c.png", "photos/.cache/d.png"
-    )
+    save("photos/all/dog/b.png", "photos/all/cat/young/a.png", "photos/all/train/c.png", "photos/.cache/d.png")
     for clutter in (
         "photos/__MACOSX/._a.png",
         "photos/all/.DS_Store",

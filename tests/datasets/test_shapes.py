@@ -29,9 +29,5 @@ def test_a_caption_says_what_is_drawn():
 
 
 def test_splits_and_seeds_differ_and_repeat():
-    prints = [
-        Shapes(count=10, seed=seed).split(name).fingerprint
-        for seed in (0, 1, 0)
-        for name in ("train", "test")
-    ]
+    prints = [Shapes(count=10, seed=seed).split(name).fingerprint for seed in (0, 1, 0) for name in ("train", "test")]
     assert len(set(prints)) == 4

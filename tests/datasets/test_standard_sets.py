@@ -27,9 +27,7 @@ def everything(split):
 
 
 def idx(array):
-    return (
-        bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.astype("u1").tobytes()
-    )
+    return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.astype("u1").tobytes()
 
 
 def write_cifar(write, release):
@@ -82,14 +80,10 @@ def test_cifar_counts_a_batch_once_beside_its_twin_in_the_other_release(write):
     assert len(CIFAR10(root=Path("cifar")).split("train")) == 15
 
 
-@pytest.mark.parametrize(
-    ("suffix", "root"), [("", "mnist"), (".gz", "."), (".gz", "mnist/train-images-idx3-ubyte.gz")]
-)
+@pytest.mark.parametrize(("suffix", "root"), [("", "mnist"), (".gz", "."), (".gz", "mnist/train-images-idx3-ubyte.gz")])
 def test_mnist_reads_its_files_gzipped_or_not(write, suffix, root):
     write_mnist(write, suffix)
-    np.testing.assert_equal(
-        everything(MNIST(root=Path(root)).split("test")), (PIXELS[15:, :1, :28, :28], LABELS[15:])
-    )
+    np.testing.assert_equal(everything(MNIST(root=Path(root)).split("test")), (PIXELS[15:, :1, :28, :28], LABELS[15:]))
 
 
 def test_two_sets_of_idx_files_are_ambiguous(write):
@@ -136,9 +130,7 @@ def test_a_download_is_checked_and_made_once(write, server, monkeypatch, kind):
         kind().split("train")
     assert not [path for path in Path(os.environ["ZOO_CACHE"]).rglob("*") if path.is_file()]
 
-    sums = {
-        name: "md5:" + hashlib.md5(Path("mnist", name).read_bytes()).hexdigest() for name in kind.CHECKSUMS
-    }
+    sums = {name: "md5:" + hashlib.md5(Path("mnist", name).read_bytes()).hexdigest() for name in kind.CHECKSUMS}
     monkeypatch.setattr(kind, "CHECKSUMS", sums)
     requests.clear()
     assert (len(kind().split("train")), len(kind().split("test"))) == (15, 5)

@@ -163,9 +163,7 @@ def test_the_bound_matches_a_literal_sum_and_its_estimate_is_unbiased():
     nats = kl_divergence(Normal(power[-1].sqrt() * x0, (1 - power[-1]).sqrt()), Normal(0.0, 1.0)).mean()
     for i in range(1, 50):
         weight = power[i - 1].sqrt() * beta[i] / (1 - power[i])
-        nats += kl_divergence(
-            Normal(weight * x0, small[i - 1].sqrt()), Normal(weight * -0.1, beta[i].sqrt())
-        ).mean()
+        nats += kl_divergence(Normal(weight * x0, small[i - 1].sqrt()), Normal(weight * -0.1, beta[i].sqrt())).mean()
     decoder = stats.norm(-0.1, float(small[0].sqrt()))
     nats -= np.log(decoder.cdf(x0.numpy() + 1 / 255) - decoder.cdf(x0.numpy() - 1 / 255)).mean()
 
@@ -178,8 +176,6 @@ def test_the_bound_matches_a_literal_sum_and_its_estimate_is_unbiased():
 @pytest.mark.parametrize("value", [-1.0, 1.0])
 def test_the_decoder_bins_are_open_ended(value):
     system = constant(system__schedule__steps=10_000)  # a decoder much narrower than a bin
-    system.denoiser.forward = lambda x, t: torch.where(t.view(-1, 1, 1, 1) == 0, 3 * value, value).expand_as(
-        x
-    )
+    system.denoiser.forward = lambda x, t: torch.where(t.view(-1, 1, 1, 1) == 0, 3 * value, value).expand_as(x)
     bound = BitsPerDim(variance="small", clip=False).per_image(system, torch.full((1, 3, 8, 8), value))
     assert bound.item() == pytest.approx(0, abs=1e-4)

@@ -12,9 +12,7 @@ from zoo.samplers import DDIM, Ancestral, DPMSolver
 from zoo.samplers.base import State
 from zoo.schedules import Cosine, LinearAlpha
 
-schedules = st.sampled_from(
-    [registry.create("schedule", {"type": name}) for name in registry.names("schedule")]
-)
+schedules = st.sampled_from([registry.create("schedule", {"type": name}) for name in registry.names("schedule")])
 short = st.builds(LinearAlpha, steps=st.integers(40, 80))
 seeds = st.integers(0, 1000)
 

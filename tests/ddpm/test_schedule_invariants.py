@@ -43,7 +43,9 @@ def test_repeated_single_steps_match_the_closed_form(schedule):
     for t, added in enumerate(schedule.variances.tolist(), start=1):
         mean, variance = mean * (1 - added) ** 0.5, variance * (1 - added) + added
         if t % 10 == 0:
-            assert (mean, variance) == pytest.approx((float(schedule.signal[t]), float(schedule.noise[t]) ** 2), rel=1e-9)
+            assert (mean, variance) == pytest.approx(
+                (float(schedule.signal[t]), float(schedule.noise[t]) ** 2), rel=1e-9
+            )
 
 
 @given(schedules, seeds)

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 import registry
 from tests.support import TINY_DDPM, normal, randomised, same_weights
-from zoo.interop.diffusers import write_diffusers
 from zoo.core.resolving import resolve
-from zoo.metrics import BitsPerDim
+from zoo.interop.diffusers import write_diffusers
+from zoo.metrics import BitsPerDim, Subject
 from zoo.training.plan import make_plan
 
 SMALL = {
@@ -50,14 +50,12 @@ def test_fifty_ddim_steps_from_the_same_noise_match(published):
     x = start = normal(1, 3, 32, 32)
     for t in scheduler.timesteps:
         x = scheduler.step(theirs(x, t).sample, t, x).prev_sample
-    assert_close(
-        ours.sample(noise=start, sampler={"type": "ddim", "steps": 50}), x.clamp(-1, 1), atol=1e-3, rtol=0
-    )
+    assert_close(ours.sample(noise=start, sampler={"type": "ddim", "steps": 50}), x.clamp(-1, 1), atol=1e-3, rtol=0)
 
 
 def test_the_published_likelihood_bound(published, real_data):
     data = registry.create("dataset", {"type": "cifar10", "root": real_data("cifar10"), "holdout": 0})
-    (score,) = BitsPerDim(samples=200, terms=3, split="train")(published[0], data)
+    (score,) = BitsPerDim(samples=200, terms=3, split="train")(Subject(published[0], data))
     assert 3.65 <= score.value <= 3.80
 
 

@@ -227,7 +227,5 @@ def test_an_accelerator_trains_resumes_and_samples_like_the_cpu():
     train(train__device="auto", train__steps=2, system__prediction="v")
     run = train(train__device="auto", system__prediction="v")
     assert run.record["device"] == str(ACCELERATOR)
-    there, here = (
-        registry.load(run, precision="fp32", device=device).sample(2) for device in ("auto", "cpu")
-    )
+    there, here = (registry.load(run, precision="fp32", device=device).sample(2) for device in ("auto", "cpu"))
     assert_close(there.cpu(), here, atol=0.02, rtol=0)

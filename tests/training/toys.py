@@ -63,9 +63,7 @@ class Fit(System):
 
     tensors = FitTensors
 
-    def __init__(
-        self, *, losses: dict[str, Term], optimizer: OptimizerFactory, before: System | None = None
-    ) -> None:
+    def __init__(self, *, losses: dict[str, Term], optimizer: OptimizerFactory, before: System | None = None) -> None:
         super().__init__(losses=losses, phases=[{"line": optimizer}])
         self.before, self.line = before, nn.Linear(1, 1)
 

@@ -1,7 +1,7 @@
 """Networks. Shapes: N batch, C channels, H height, W width."""
 
-from zoo.architectures.base import Denoiser
+from zoo.architectures.base import Denoiser, Encoder, Generator, Head, Pretrained
 from zoo.core.catalogue import exports
 
 __getattr__ = exports(__name__)
-__all__ = ["Denoiser"]
+__all__ = ["Denoiser", "Encoder", "Generator", "Head", "Pretrained"]

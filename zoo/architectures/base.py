@@ -1,10 +1,12 @@
 """The interfaces of networks."""
 
-from typing import Self
+from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
 from zoo.core.markers import interface
+from zoo.core.randomness import seeded
 
 
 @interface("architecture")
@@ -28,3 +30,53 @@ class Denoiser(nn.Module):
     def inherit(self, source: Self, *, same_classes: bool) -> None:
         """Takes over the weights of a trained network, whose labels may have meant other classes."""
         self.load_state_dict(source.state_dict())
+
+
+@interface("architecture")
+class Generator(nn.Module):
+    """Maps latents (N, latent_dim) to images (N, channels, size, size) in [−1, 1]."""
+
+    latent_dim: int
+    size: int
+    channels: int
+
+
+@interface("architecture")
+class Encoder(nn.Module):
+    """Maps images (N, channels, size, size) in [−1, 1] to codes (N, latent_dim)."""
+
+    latent_dim: int
+    size: int
+    channels: int
+
+
+@interface("architecture")
+class Head(nn.Module):
+    """Maps codes (N, latent_dim) to realness scores (N,). Its `latent_dim` is None if any will do."""
+
+    latent_dim: int | None = None
+
+
+class Pretrained(nn.Module):
+    """A network whose weights come from elsewhere. They load when first needed, and are then saved with it.
+
+    A subclass defines `load_pretrained`, and calls `fetch` before it uses its weights.
+    """
+
+    fetched = False
+
+    def load_pretrained(self) -> None:
+        """Copies the weights in, or raises a `ZooError` that says how to supply them."""
+        raise NotImplementedError
+
+    def fetch(self) -> None:
+        if not self.fetched and not any(parameter.is_meta for parameter in self.parameters()):
+            with torch.no_grad(), seeded("pretrained"):  # loaders draw initial weights, only to replace them
+                self.load_pretrained()
+            self.fetched = True
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"fetched": self.fetched}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.fetched = state["fetched"]

@@ -64,9 +64,7 @@ class UNet(Denoiser):
             fix = f"Use a multiple of {groups}, or set groups to {math.gcd(width, groups)}."
             raise ArgumentError("width", f"it cannot be split into {groups} groups. {fix}")
         if any(level >= len(widths) for level in attention_levels):
-            raise ArgumentError(
-                "attention_levels", f"the levels run from 0 to {len(widths) - 1}. Drop the rest."
-            )
+            raise ArgumentError("attention_levels", f"the levels run from 0 to {len(widths) - 1}. Drop the rest.")
         if head_width and any(widths[level] % head_width for level in (*attention_levels, -1)):
             raise ArgumentError("head_width", "it must divide the width of each level with attention.")
         self.channels, self.classes, self.stride = channels, classes, 2 ** (len(widths) - 1)

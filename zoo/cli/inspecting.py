@@ -33,9 +33,7 @@ def list_(
     if kind is not None and kind not in spellings:
         raise ZooError(f'There is no kind "{kind}". {suggest(kind, [*KINDS, "specs"])}')
     listing = {
-        each: bundled()
-        if each == "spec"
-        else {name: summary(c.target) for name, c in components(each).items()}
+        each: bundled() if each == "spec" else {name: summary(c.target) for name, c in components(each).items()}
         for each in ([spellings[kind]] if kind else [*KINDS, "spec"])
     }
     if as_json:
@@ -47,9 +45,7 @@ def list_(
 
 @app.command()
 def show(
-    name: Annotated[
-        str, Argument(metavar="NAME_OR_SPEC", help="A component's name, a spec or a run folder.")
-    ],
+    name: Annotated[str, Argument(metavar="NAME_OR_SPEC", help="A component's name, a spec or a run folder.")],
     settings: Settings = None,
     data: Data = None,
     as_json: AsJson = False,
@@ -109,20 +105,13 @@ def diff(
     before, after = dry_run(first), dry_run(second)
     changes = {
         dotted(place): {side: value for side, value in (("a", old), ("b", new)) if value is not ABSENT}
-        for place, old, new in differences(
-            first.spec.model_dump(mode="json"), second.spec.model_dump(mode="json")
-        )
+        for place, old, new in differences(first.spec.model_dump(mode="json"), second.spec.model_dump(mode="json"))
     }
     if as_json:
-        costs = {
-            key: {"a": getattr(before, key), "b": getattr(after, key)} for key in ("parameters", "flops")
-        }
+        costs = {key: {"a": getattr(before, key), "b": getattr(after, key)} for key in ("parameters", "flops")}
         print_json({"changes": changes, **costs})
         return
-    rows = [
-        (path, *(brief(sides[s]) if s in sides else "(absent)" for s in "ab"))
-        for path, sides in changes.items()
-    ]
+    rows = [(path, *(brief(sides[s]) if s in sides else "(absent)" for s in "ab")) for path, sides in changes.items()]
     added = f"{after.parameters:,} ({after.parameters - before.parameters:+,})"
     work = f"{flops_text(after.flops)} ({flops_text(after.flops - before.flops, '+')})"
     rows += [
@@ -153,9 +142,7 @@ def _show_spec(resolved: "Resolved", as_json: bool) -> None:
     for place, value in walk(values):
         if not (isinstance(value, dict) and value) and all(isinstance(key, str) for key in place):
             copied = f" (from {dotted(source)})" if (source := document.source(place)) != place else ""
-            rows.append(
-                (dotted(place), json.dumps(value, ensure_ascii=False), document.origin(place).name + copied)
-            )
+            rows.append((dotted(place), json.dumps(value, ensure_ascii=False), document.origin(place).name + copied))
     if as_json:
         print_json({"spec": values, "origins": {path: origin for path, _, origin in rows}})
     else:
@@ -181,7 +168,5 @@ def _print_component(component: dict[str, Any]) -> None:
 
 def _cost_rows(name: str, cost: "Cost") -> list[tuple[str, ...]]:
     networks = ", ".join(f"{network} {count:,}" for network, count in cost.networks.items())
-    stages = [
-        row for stage, inner in cost.stages.items() for row in _cost_rows(f"{name} stage {stage}", inner)
-    ]
+    stages = [row for stage, inner in cost.stages.items() for row in _cost_rows(f"{name} stage {stage}", inner)]
     return [(name, f"{cost.parameters:,}", flops_text(cost.flops), networks), *stages]

@@ -8,14 +8,10 @@ from typer import Argument, Option
 
 from zoo.core.errors import ZooError
 
-SpecFile = Annotated[
-    str, Argument(metavar="SPEC", help="A spec file; specs/... also finds the bundled ones.")
-]
+SpecFile = Annotated[str, Argument(metavar="SPEC", help="A spec file; specs/... also finds the bundled ones.")]
 Source = Annotated[
     str,
-    Argument(
-        metavar="SOURCE", help="A run folder, a .safetensors file, a diffusers folder or hf:owner/name."
-    ),
+    Argument(metavar="SOURCE", help="A run folder, a .safetensors file, a diffusers folder or hf:owner/name."),
 ]
 Settings = Annotated[
     list[str] | None,
@@ -27,13 +23,9 @@ Data = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(help="Seeds the noise.")]
-Precision = Annotated[
-    str, Option(metavar="auto|fp32|bf16", help="auto takes bf16 where the hardware has it.")
-]
+Precision = Annotated[str, Option(metavar="auto|fp32|bf16", help="auto takes bf16 where the hardware has it.")]
 Device = Annotated[str, Option(help="Such as cpu, cuda:1 or mps; auto takes the accelerator.")]
-OutFolder = Annotated[
-    Path | None, Option("--out", help="The folder to write; by default a new one in samples/.")
-]
+OutFolder = Annotated[Path | None, Option("--out", help="The folder to write; by default a new one in samples/.")]
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:

@@ -1,12 +1,25 @@
 """Commands that make runs and hand them on."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
-from zoo.cli.options import AsJson, Data, Settings, Source, SpecFile, overrides, source_name
-from zoo.cli.output import print_json
+from zoo.cli.options import (
+    AsJson,
+    Data,
+    Device,
+    Precision,
+    Seed,
+    Settings,
+    Source,
+    SpecFile,
+    json_or_text,
+    overrides,
+    source_name,
+)
+from zoo.cli.output import print_json, print_table
 from zoo.core.errors import ZooError
 
 app = Typer()
@@ -17,9 +30,7 @@ Init = Annotated[str | None, Option(metavar="SOURCE", help="Weights to fine-tune
 @app.command()
 def train(
     spec: SpecFile,
-    out: Annotated[
-        Path | None, Option(help="The run folder; by default in runs/, named after the spec.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="The run folder; by default in runs/, named after the spec.")] = None,
     settings: Settings = None,
     data: Data = None,
     init: Init = None,
@@ -36,9 +47,7 @@ def train(
     if as_json:
         print_json({"path": run.path, **run.record})
     else:
-        print(
-            f"Trained {run.record['step']:,} steps. The run is in {run.path}, with previews in {run.samples}"
-        )
+        print(f"Trained {run.record['step']:,} steps. The run is in {run.path}, with previews in {run.samples}")
 
 
 @app.command()
@@ -53,9 +62,7 @@ def fetch(
         stages = {name: fetched(stage) for name, stage in plan.stages.items()}
         return {"examples": len(plan.split or ()), "init": plan.spec.train.init, "stages": stages}
 
-    result = fetched(
-        make_plan(resolve(spec, overrides(settings) | ({"train.init": init} if init else {}), data))
-    )
+    result = fetched(make_plan(resolve(spec, overrides(settings) | ({"train.init": init} if init else {}), data)))
     if as_json:
         print_json(result)
     else:
@@ -66,9 +73,7 @@ def fetch(
 @app.command()
 def export(
     source: Source,
-    out: Annotated[
-        Path | None, Option(help="A new file or folder; by default named after the source.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A new file or folder; by default named after the source.")] = None,
     form: Annotated[
         Literal["safetensors", "diffusers"], Option("--format", help="One file with its spec, or a pipeline.")
     ] = "safetensors",
@@ -89,3 +94,44 @@ def export(
         print_json({"path": out, "format": form})
     else:
         print(f"Wrote {out}")
+
+
+@app.command("eval")
+def evaluate(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A model, as for sample, or a folder of images.")],
+    metric: Annotated[
+        list[str] | None, Option(help="A name from the spec or from `zoo list metric`, or an entry as JSON.")
+    ] = None,
+    samples: Annotated[int | None, Option("--samples", "-n", help="How many images each metric uses.")] = None,
+    split: Annotated[str | None, Option(metavar="train|test", help="The split of the real data.")] = None,
+    data: Data = None,
+    network: Annotated[str | None, Option(help="A timm model to use instead of FID's Inception.")] = None,
+    weights: Annotated[Path | None, Option(help="A file of the feature network's weights.")] = None,
+    seed: Seed = 0,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Score a model or a folder of images."""
+    from zoo import api
+
+    features = {"type": "timm_features", "model": network} if network else {"type": "fid_inception"}
+    scores = api.evaluate(
+        source,
+        [json_or_text(entry) for entry in metric or []],
+        data=data,
+        samples=samples,
+        split=split,
+        network=features | {"weights": weights} if network or weights else None,
+        seed=seed,
+        precision=cast(Any, precision),
+        device=device,
+    )
+    if as_json:
+        print_json([asdict(score) for score in scores])
+        return
+    protocols = [", ".join(f"{key} {value}" for key, value in score.protocol.items()) for score in scores]
+    print_table(["score", "value", "protocol"], [(s.name, s.figure, p) for s, p in zip(scores, protocols, strict=True)])
+    for score in scores:
+        for caveat in score.caveats:
+            print(f"Caveat on {score.name}: {caveat}.")

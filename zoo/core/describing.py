@@ -26,15 +26,9 @@ def find(name: str) -> list[Component]:
 def bundled() -> dict[str, str]:
     """The description of each bundled spec, by the path that opens it."""
     root = bundled_specs()
-    files = sorted(
-        (file for file in root.rglob("*.json") if "schema" not in file.name), key=lambda f: len(f.parts)
-    )
-    described = {
-        file.relative_to(root.parent): json.loads(file.read_bytes()).get("description", "") for file in files
-    }
-    return {
-        path.as_posix(): described[path] for path in sorted(described, key=lambda path: (path.parent, path))
-    }
+    files = sorted((file for file in root.rglob("*.json") if "schema" not in file.name), key=lambda f: len(f.parts))
+    described = {file.relative_to(root.parent): json.loads(file.read_bytes()).get("description", "") for file in files}
+    return {path.as_posix(): described[path] for path in sorted(described, key=lambda path: (path.parent, path))}
 
 
 def describe(component: Component) -> dict[str, Any]:
@@ -67,9 +61,7 @@ def _type_name(annotation: Any) -> str:
         if slots := [marker for marker in arguments if isinstance(marker, Slot)]:
             return _interface_name(slots[0].interface)
         limits = [limit for marker in arguments[1:] for limit in getattr(marker, "metadata", [marker])]
-        bounds = [
-            f"{sign} {getattr(x, key)}" for x in limits for key, sign in BOUNDS.items() if hasattr(x, key)
-        ]
+        bounds = [f"{sign} {getattr(x, key)}" for x in limits for key, sign in BOUNDS.items() if hasattr(x, key)]
         return " ".join([_type_name(arguments[0]), ", ".join(bounds)]).strip()
     if origin is Literal:
         return " | ".join(map(json.dumps, arguments))

@@ -44,3 +44,11 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any
     if device.type == "meta":
         return nullcontext()
     return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(precision, device) == "bf16")
+
+
+def image_chunks(n: int, side: int, device: torch.device, first: int = 0) -> list[range]:
+    """Splits n images into the batches that run fastest: a CPU slows down once they leave its cache."""
+    if n < 1:
+        raise ZooError(f"The number of images must be at least 1, not {n}.")
+    size = max((1 << 15 if device.type == "cpu" else 1 << 19) // side**2, 1)
+    return [range(start, min(start + size, first + n)) for start in range(first, first + n, size)]

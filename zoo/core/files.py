@@ -14,9 +14,7 @@ PARTIAL = ".partial-"
 
 def cache_folder(purpose: str) -> Path:
     """A folder under `ZOO_CACHE`, or under the user's cache folder."""
-    folder = (
-        Path(os.environ.get("ZOO_CACHE") or platformdirs.user_cache_dir("speczoo")).expanduser() / purpose
-    )
+    folder = Path(os.environ.get("ZOO_CACHE") or platformdirs.user_cache_dir("speczoo")).expanduser() / purpose
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -86,9 +86,7 @@ class Slot:
         if not isinstance(name, str):
             return f'{_a(kind)} needs a "type". {choices}'
         if name in components(kind):
-            return (
-                f"this {kind} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
-            )
+            return f"this {kind} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
         for other in KINDS:
             if name in components(other):
                 return f"this is {_a(other)}, but {_a(kind)} belongs here. {choices}"
@@ -112,9 +110,7 @@ def model_of(component: Component, wrapper: type | None = None) -> type[Node]:
     fields = _fields(component.target, [p for p in component.parameters if p.name not in stages])
     added = _fields(wrapper, keyword_only(wrapper)) if wrapper else {}
     if reserved := fields.keys() & {"type", *added}:
-        raise ZooError(
-            f'The {component.kind} "{component.name}" must rename its parameter "{min(reserved)}".'
-        )
+        raise ZooError(f'The {component.kind} "{component.name}" must rename its parameter "{min(reserved)}".')
     model = create_model(component.name, __base__=Node, __doc__=summary(component.target), **fields, **added)
     model.__component__, model.__wrapper__ = component, wrapper
     return model

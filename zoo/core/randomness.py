@@ -21,9 +21,7 @@ def derive_seed(*key: object) -> int:
 def seeded(*key: object, device: torch.device = CPU) -> Iterator[None]:
     """Seeds the global generators, which initialisers and dropout use, and restores them afterwards."""
     accelerated = device.type not in ("cpu", "meta")
-    with torch.random.fork_rng(
-        [device] if accelerated else [], device_type=device.type if accelerated else "cpu"
-    ):
+    with torch.random.fork_rng([device] if accelerated else [], device_type=device.type if accelerated else "cpu"):
         torch.default_generator.manual_seed(derive_seed(*key))
         if accelerated:
             state = torch.Generator(device).manual_seed(derive_seed(*key)).get_state()

@@ -39,9 +39,7 @@ class Resolved:
         return self.document.problem((*self.place, *place), message)
 
 
-def resolve(
-    source: SpecLike, overrides: Mapping[str, Any] | None = None, data: str | None = None
-) -> Resolved:
+def resolve(source: SpecLike, overrides: Mapping[str, Any] | None = None, data: str | None = None) -> Resolved:
     """Resolves a spec, or raises a `SpecError` with all that is wrong with it.
 
     Args:
@@ -60,9 +58,7 @@ def resolve(
     if overrides:
         layers.append(overrides_layer(overrides, Origin("override"), problems))
         if "extends" in layers[-1].values:
-            problems.append(
-                Problem("override", ("extends",), 'only a spec can extend. List it in "extends".')
-            )
+            problems.append(Problem("override", ("extends",), 'only a spec can extend. List it in "extends".'))
     document = _compose(layers, top.origin, problems)
     return Resolved(_validated(Spec, document, problems), document)
 
@@ -87,6 +83,20 @@ def resolve_entry(interface: Interface, entry: Any) -> tuple[Node, Document]:
     _fill(model, document)
     follow_references(document, (), problems)
     return getattr(_validated(model, document, problems), interface.kind), document
+
+
+def swap_data(entry: dict[str, Any], data: str) -> dict[str, Any]:
+    """A data set's entry after `--data [TYPE:]PATH`, which keeps the arguments that both sets take."""
+    datasets = components("dataset")
+    typed = None if Path(data).exists() else re.fullmatch(r"(\w{2,}):(.*)", data)
+    name, root = (typed[1], typed[2]) if typed else (str(entry.get("type", "image_folder")), data)
+    if name not in datasets:
+        raise ZooError(f'--data {data}: no data set is called "{name}". {suggest(name, datasets)}')
+    fields = model_of(datasets[name]).model_fields
+    if root and "root" not in fields:
+        raise ZooError(f'--data {data}: "{name}" reads no files. Name a type: --data image_folder:{root}')
+    kept = {key: value for key, value in entry.items() if key in fields}
+    return kept | {"type": name} | ({"root": root or None} if "root" in fields else {})
 
 
 def is_location(model: type[BaseModel], name: str) -> bool:
@@ -162,23 +172,11 @@ def _anchored(location: str, origin: Origin) -> str:
 
 
 def _data_layer(data: str, layers: list[Layer]) -> Layer:
-    """The layer for `--data [TYPE:]PATH`, which keeps the arguments that both data sets take."""
-    origin, datasets = Origin("--data"), components("dataset")
+    origin = Origin("--data")
     below = _compose(layers, origin, []).values
     if below.get("data") is None and below["stages"]:  # a spec with no data of its own hands it to its stages
         below = next(iter(below["stages"].values()))
-    old = below["data"] if isinstance(below.get("data"), dict) else {}
-    typed = None if Path(data).exists() else re.fullmatch(r"(\w{2,}):(.*)", data)
-    name, root = (typed[1], typed[2]) if typed else (str(old.get("type")), data)
-    if name not in datasets:
-        raise ZooError(f'--data {data}: no data set is called "{name}". {suggest(name, datasets)}')
-    fields = model_of(datasets[name]).model_fields
-    if root and "root" not in fields:
-        raise ZooError(f'--data {data}: "{name}" reads no files. Name a type: --data image_folder:{root}')
-    kept = {key: value for key, value in old.items() if key in fields and key != "root"}
-    return Layer(
-        {"data": kept | {"type": name} | ({"root": root or None} if "root" in fields else {})}, origin
-    )
+    return Layer({"data": swap_data(below["data"] if isinstance(below.get("data"), dict) else {}, data)}, origin)
 
 
 def _validated(root: type[BaseModel], document: Document, problems: list[Problem]) -> Any:
@@ -193,9 +191,7 @@ def _validated(root: type[BaseModel], document: Document, problems: list[Problem
     return result
 
 
-def _explained(
-    error: ErrorDetails, document: Document, models: dict[Place, type[BaseModel]]
-) -> Problem | None:
+def _explained(error: ErrorDetails, document: Document, models: dict[Place, type[BaseModel]]) -> Problem | None:
     """Rewords one of pydantic's errors, unless it only follows from a fault that is reported anyway."""
     place, value = error["loc"], document.get(error["loc"])
     parent = models.get(place[:-1])
@@ -203,9 +199,7 @@ def _explained(
     if error["type"] == "extra_forbidden":
         return document.problem(place, f"unknown key. {suggest(place[-1], fields.keys() - {'type'})}")
     if error["type"] == "missing" and parent:
-        return document.problem(
-            place, f"this is required. Add it. {fields[str(place[-1])].description or ''}"
-        )
+        return document.problem(place, f"this is required. Add it. {fields[str(place[-1])].description or ''}")
     while place and document.get(place) is ABSENT:  # pydantic adds the member of a union that it tried
         place = place[:-1]
     value = document.get(place)

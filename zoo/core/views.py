@@ -21,25 +21,19 @@ def portable(spec: Spec) -> dict[str, Any]:
     for _, model, entry in objects(Spec, values):
         for name, field in model.model_fields.items():
             if is_local(model, name, entry[name]):
-                entry[name] = (
-                    entry[name].replace("\\", "/").rpartition("/")[2] if field.is_required() else None
-                )
+                entry[name] = entry[name].replace("\\", "/").rpartition("/")[2] if field.is_required() else None
     return values
 
 
 def essential(spec: Spec) -> dict[str, Any]:
     """The values that can change the weights."""
-    return _without(
-        spec, lambda model, name: is_location(model, name) or _marked(model, name, Mark.INCIDENTAL)
-    )
+    return _without(spec, lambda model, name: is_location(model, name) or _marked(model, name, Mark.INCIDENTAL))
 
 
 def binding(spec: Spec) -> dict[str, Any]:
     """The architectures of a system, as far as fine-tuning must keep them, by parameter name."""
     system = _without(spec, lambda model, name: _marked(model, name, Mark.ADJUSTABLE))["system"]
-    kinds = {
-        name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system
-    }
+    kinds = {name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system}
     return {name: value for name, value in system.items() if kinds[name] == "architecture"}
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.core.errors import ZooError
 from zoo.core.markers import interface
 from zoo.core.randomness import Draws
 
@@ -13,6 +14,10 @@ Batch = dict[str, Any]
 """Values by name, each with one row per example: tensors, or lists for what varies in length."""
 Indices = NDArray[np.int64]
 SplitName = Literal["train", "test"]
+
+
+class EmptySplitError(ZooError):
+    """The data has no examples in the split that was asked for."""
 
 
 class Split(ABC):

@@ -47,9 +47,7 @@ class CIFAR10(ImageDataset):
         if not batches:
             if split == "test":
                 return None
-            raise ZooError(
-                f"{root} has no data_batch_1 or data_batch_1.bin. Give CIFAR-10's folder or archive."
-            )
+            raise ZooError(f"{root} has no data_batch_1 or data_batch_1.bin. Give CIFAR-10's folder or archive.")
         pixels, labels = zip(*(_read_batch(batches[name]) for name in sorted(batches)), strict=True)
         with reading(root):
             return Images.in_memory(np.concatenate(pixels), np.concatenate(labels), CLASSES)
@@ -75,11 +73,7 @@ def _read_batch(path: Path) -> tuple[Pixels, Indices]:
             records = data.reshape(-1, RECORD_BYTES)
             return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0].astype(np.int64)
         # Batches that were read and saved again under Python 3 have bytes for keys.
-        fields = {
-            key.decode() if isinstance(key, bytes) else key: value for key, value in dict(batch).items()
-        }
+        fields = {key.decode() if isinstance(key, bytes) else key: value for key, value in dict(batch).items()}
         if not {"data", "labels"} <= fields.keys():
             raise ValueError('it lacks "data" and "labels"')
-        return np.asarray(fields["data"], np.uint8).reshape(-1, 3, 32, 32), np.asarray(
-            fields["labels"], np.int64
-        )
+        return np.asarray(fields["data"], np.uint8).reshape(-1, 3, 32, 32), np.asarray(fields["labels"], np.int64)

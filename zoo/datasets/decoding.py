@@ -17,13 +17,9 @@ def decode(path: Path, size: int, channels: int) -> Pixels:
         with Image.open(path) as file:
             image = _flattened(ImageOps.exif_transpose(file), file.format)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = (
-            "it is not an image that Pillow reads" if isinstance(error, UnidentifiedImageError) else error
-        )
+        reason = "it is not an image that Pillow reads" if isinstance(error, UnidentifiedImageError) else error
         raise ZooError(f"{path}: {getattr(error, 'strerror', None) or reason}") from error
-    square = ImageOps.fit(
-        image.convert("RGB" if channels == 3 else "L"), (size, size), Image.Resampling.LANCZOS
-    )
+    square = ImageOps.fit(image.convert("RGB" if channels == 3 else "L"), (size, size), Image.Resampling.LANCZOS)
     return np.atleast_3d(np.asarray(square)).transpose(2, 0, 1)
 
 

@@ -4,12 +4,13 @@ import hashlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import torch
+from PIL import Image
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
@@ -19,7 +20,7 @@ from zoo.core.progress import note, progress
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.decoding import decode
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, composed, list_files, stamp
+from zoo.datasets.sources import as_folder, composed, list_files, reading, stamp
 
 # HEIC is listed so that it is reported as unreadable, instead of being passed over.
 SUFFIXES = {
@@ -41,6 +42,8 @@ class ImageFolder(ImageDataset):
     Args:
         root: The folder, or a tar or zip archive.
     """
+
+    PASSED_OVER: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -109,11 +112,9 @@ class ImageFolder(ImageDataset):
         """Each split's files, with the name of the subfolder that each lies in."""
         if self.root is None:
             raise ZooError('image_folder needs a "root". Give one with --data image_folder:PATH.')
-        everything = list_files(as_folder(Path(self.root)))
+        everything = [file for file in list_files(as_folder(Path(self.root))) if file.name not in self.PASSED_OVER]
         files = [file for file in everything if file.suffix.lower() in SUFFIXES]
-        others = Counter(
-            file.suffix or file.name for file in everything if file.suffix.lower() not in SUFFIXES
-        )
+        others = Counter(file.suffix or file.name for file in everything if file.suffix.lower() not in SUFFIXES)
         passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(5))
         if not files:
             found = f"only other files ({passed_over})" if others else "nothing"
@@ -132,6 +133,21 @@ class ImageFolder(ImageDataset):
         if unused := sum(len(groups[name]) for name in groups.keys() - {"train", test}):
             note(f"Passing over {unused} images in {self.root} outside train/ and {test}/")
         return {"train": _labelled(groups["train"], top), "test": _labelled(groups.get(test, []), top)}
+
+
+class SampleFolder(ImageFolder):
+    """Generated images, without the sheets that `zoo sample` writes beside them."""
+
+    PASSED_OVER = ("grid.png", "trajectory.png")
+
+
+def native_shape(root: Path) -> dict[str, int]:
+    """The commonest "size" and "channels" among the first images of a folder of samples."""
+    shapes: Counter[tuple[int, int]] = Counter()
+    for path in islice(SampleFolder(root=root)._listing["train"], 100):
+        with reading(path), Image.open(path) as image:
+            shapes[min(image.size), 1 if Image.getmodebase(image.mode) == "L" else 3] += 1
+    return {"size": shapes.most_common(1)[0][0][0], "channels": max(channels for _, channels in shapes)}
 
 
 def _below_wrappers(files: list[Path]) -> Path:

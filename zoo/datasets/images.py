@@ -15,7 +15,7 @@ from torch import Tensor
 
 from zoo.core.errors import ZooError, suggest
 from zoo.core.randomness import Draws, derive_seed
-from zoo.datasets.base import Batch, Dataset, Indices, Split, SplitName
+from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, Split, SplitName
 
 Pixels = NDArray[np.uint8]
 Side = Annotated[int, Field(ge=4, le=4096)]
@@ -52,9 +52,7 @@ class Images:
         if len(labels) != len(pixels) or not all(0 <= label < len(classes) for label in np.unique(labels)):
             raise ZooError(f"the labels do not fit {len(pixels):,} images of {len(classes)} classes.")
         digest.update(labels.astype("<i8").data)
-        return cls(
-            len(pixels), pixels.__getitem__, digest.hexdigest(), labels.astype(np.int64), tuple(classes)
-        )
+        return cls(len(pixels), pixels.__getitem__, digest.hexdigest(), labels.astype(np.int64), tuple(classes))
 
 
 class ImageDataset(Dataset):
@@ -88,7 +86,7 @@ class ImageDataset(Dataset):
         shuffled = np.random.default_rng(derive_seed("holdout")).permutation(images.count)
         held = int(images.count * self.holdout)
         if name == "test" and not held:
-            raise ZooError("This data has no test split, and no image is held out. Raise data.holdout.")
+            raise EmptySplitError("the data has no test split, and no image is held out. Raise data.holdout.")
         rows = np.sort(shuffled[:held] if name == "test" else shuffled[held:])
         fingerprint = hashlib.sha256(images.fingerprint.encode() + rows.astype("<i8").tobytes()).hexdigest()
         return _ImageSplit(self, images, rows, fingerprint)

@@ -64,9 +64,7 @@ class MNIST(ImageDataset):
         one_file = root.is_file() and re.fullmatch(IDX_NAME, root.name)
         candidates = sorted(root.parent.iterdir()) if one_file else list_files(as_folder(root))
         matches = [(re.fullmatch(IDX_NAME, file.name), file) for file in candidates]
-        found = [
-            (match[2], file) for match, file in matches if match and match[1] == prefix and file.is_file()
-        ]
+        found = [(match[2], file) for match, file in matches if match and match[1] == prefix and file.is_file()]
         # Both data sets use the same file names, so two copies at one depth may be different data.
         images = [file for content, file in found if content == "images"]
         nearest = {file.parent for file in images if len(file.parts) == min(len(f.parts) for f in images)}
@@ -109,7 +107,5 @@ def _read_idx(path: Path, dimensions: int) -> Pixels:
         shape = np.frombuffer(data, ">u4", dimensions, offset=4).tolist()
         values = np.frombuffer(data, np.uint8, offset=4 + 4 * dimensions)
         if values.size != math.prod(shape) or not values.size:
-            raise ValueError(
-                f"its header announces {math.prod(shape):,} values, but it holds {values.size:,}"
-            )
+            raise ValueError(f"its header announces {math.prod(shape):,} values, but it holds {values.size:,}")
         return values.reshape(shape)

@@ -28,8 +28,8 @@ POSITIONS = (
     ("on the left", "in the centre", "on the right"),
     ("at the bottom left", "at the bottom", "at the bottom right"),
 )
-RADIUS = (0.14, 0.19)
-OFFSET = (-0.2, 0.2)
+RADIUS = (0.18, 0.23)
+OFFSET = (-0.15, 0.15)
 BRIGHTNESS = (-0.9, -0.3)
 CONTRAST = 1.25
 
@@ -91,18 +91,14 @@ class Shapes(ImageDataset):
         def load(indices: Indices) -> Pixels:
             return to_bytes(render(Factors(*(factor[indices] for factor in factors)), self.size)).numpy()
 
-        labels, classes = (
-            (factors.shape, SHAPES) if self.label == "shape" else (factors.colour, tuple(COLOURS))
-        )
+        labels, classes = (factors.shape, SHAPES) if self.label == "shape" else (factors.colour, tuple(COLOURS))
         fingerprint = hashlib.sha256(b"".join(factor.numpy().tobytes() for factor in factors)).hexdigest()
         return Images(len(labels), load, fingerprint, labels.numpy(), classes, describe(factors))
 
 
 def render(factors: Factors, size: int) -> Tensor:
     """Draws antialiased images (N, 3, size, size) in [−1, 1]."""
-    coverage = _coverages(factors.radius, factors.x, factors.y, size)[
-        torch.arange(len(factors.x)), factors.shape
-    ]
+    coverage = _coverages(factors.radius, factors.x, factors.y, size)[torch.arange(len(factors.x)), factors.shape]
     ink = CONTRAST * torch.tensor(list(COLOURS.values()))[factors.colour]
     return factors.brightness.view(-1, 1, 1, 1) + ink[:, :, None, None] * coverage[:, None]
 
@@ -135,9 +131,7 @@ def describe(factors: Factors) -> list[str]:
         f"a {('small', 'large')[band(radius, RADIUS, 2)]} {colours[colour]} {SHAPES[shape]} "
         f"{POSITIONS[band(y, OFFSET, 3)][band(x, OFFSET, 3)]} "
         f"on a {('dark', 'light')[band(brightness, BRIGHTNESS, 2)]} background"
-        for shape, colour, radius, x, y, brightness in zip(
-            *(factor.tolist() for factor in factors), strict=True
-        )
+        for shape, colour, radius, x, y, brightness in zip(*(factor.tolist() for factor in factors), strict=True)
     ]
 
 

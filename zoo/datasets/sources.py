@@ -28,6 +28,7 @@ DAMAGE = (
     zipfile.BadZipFile,
     pickle.UnpicklingError,
 )
+DATA_FIX = "Download it some other way, and give its folder with --data PATH."
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def reading(path: Path) -> Iterator[None]:
         raise ZooError(f"{path} cannot be read: {str(error).rstrip('.')}. Get a fresh copy of it.") from error
 
 
-def download(name: str, base_url: str, checksums: Mapping[str, str]) -> Path:
+def download(name: str, base_url: str, checksums: Mapping[str, str], fix: str = DATA_FIX) -> Path:
     """Downloads files into the cache unless they are there, checks them, and returns their folder."""
     import pooch
 
@@ -49,7 +50,6 @@ def download(name: str, base_url: str, checksums: Mapping[str, str]) -> Path:
         try:
             pooch.retrieve(base_url + file, checksum, file, folder, progressbar=True)
         except (OSError, ValueError) as error:
-            fix = "Download it some other way, and give its folder with --data PATH."
             raise ZooError(f"{base_url + file} could not be downloaded: {error}\n{fix}") from error
     return folder
 

@@ -48,17 +48,11 @@ def read_diffusers(folder: Path) -> System:
     places = [folder / "scheduler", folder, *([folder.parent / "scheduler"] if folder.name == "unet" else [])]
     schedulers = [file for place in places if (file := place / "scheduler_config.json").is_file()]
     if not schedulers:
-        raise ZooError(
-            f"{folder} has no scheduler_config.json, so its schedule is unknown. Save the whole pipeline."
-        )
+        raise ZooError(f"{folder} has no scheduler_config.json, so its schedule is unknown. Save the whole pipeline.")
     unet = _read_config(network / "config.json")
     index = _read_config(folder / "model_index.json") if (folder / "model_index.json").is_file() else {}
-    if others := [
-        name for name, part in index.items() if isinstance(part, list) and name not in ("unet", "scheduler")
-    ]:
-        raise ZooError(
-            f"{folder} is a pipeline with {', '.join(others)}. Only a unet and a scheduler are supported."
-        )
+    if others := [name for name, part in index.items() if isinstance(part, list) and name not in ("unet", "scheduler")]:
+        raise ZooError(f"{folder} is a pipeline with {', '.join(others)}. Only a unet and a scheduler are supported.")
     scheduler = _read_config(schedulers[0])
     try:
         spec = to_spec(unet, scheduler)
@@ -107,9 +101,7 @@ def write_diffusers(system: System, folder: Path) -> None:
         for name, config in configs.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-        (draft / "unet" / f"{WEIGHTS}.safetensors").write_bytes(
-            safetensors.torch.save(tensors, {"format": "pt"})
-        )
+        (draft / "unet" / f"{WEIGHTS}.safetensors").write_bytes(safetensors.torch.save(tensors, {"format": "pt"}))
 
 
 def _their_names(unet: UNet) -> dict[str, list[str]]:
@@ -126,14 +118,10 @@ def _their_names(unet: UNet) -> dict[str, list[str]]:
             for name, other in RESIDUAL_LAYERS.items():
                 layers[f"{ours}.{name}"] = [f"{theirs}.resnets.{position}.{other}"]
             for name, others in ATTENTION_LAYERS.items():
-                layers[f"{ours}.attention.{name}"] = [
-                    f"{theirs}.attentions.{position}.{other}" for other in others
-                ]
+                layers[f"{ours}.attention.{name}"] = [f"{theirs}.attentions.{position}.{other}" for other in others]
             position += 1
     split = {name: name.rpartition(".") for name in unet.state_dict()}
-    return {
-        name: [f"{theirs}.{kind}" for theirs in layers[layer]] for name, (layer, _, kind) in split.items()
-    }
+    return {name: [f"{theirs}.{kind}" for theirs in layers[layer]] for name, (layer, _, kind) in split.items()}
 
 
 def _network_folder(folder: Path) -> Path | None:
@@ -158,6 +146,4 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
         except (RuntimeError, safetensors.SafetensorError) as error:
             raise ValueError(error) from error
     earlier = re.compile(rf"(?<=\.)({'|'.join(EARLIER_NAMES)})(?=\.)")
-    return {
-        earlier.sub(lambda match: EARLIER_NAMES[match[1]], name): value for name, value in tensors.items()
-    }
+    return {earlier.sub(lambda match: EARLIER_NAMES[match[1]], name): value for name, value in tensors.items()}

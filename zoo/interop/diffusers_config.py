@@ -133,13 +133,9 @@ def from_system(system: DDPM) -> tuple[Config, Config]:
     assert system.spec is not None
     unet = system.spec.system.model_dump()["denoiser"]
     if unet["type"] != "unet":
-        raise ZooError(
-            f'diffusers has no counterpart of the denoiser "{unet["type"]}". Export as safetensors.'
-        )
+        raise ZooError(f'diffusers has no counterpart of the denoiser "{unet["type"]}". Export as safetensors.')
     if unet["classes"]:
-        raise ZooError(
-            "diffusers' DDPMPipeline takes no labels, and this model has classes. Export as safetensors."
-        )
+        raise ZooError("diffusers' DDPMPipeline takes no labels, and this model has classes. Export as safetensors.")
     network = _blocks(len(unet["multipliers"]), unet["attention_levels"]) | {
         "_class_name": "UNet2DModel",
         "sample_size": system.size,

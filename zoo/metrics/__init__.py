@@ -1,7 +1,7 @@
 """Scores of a trained system."""
 
 from zoo.core.catalogue import exports
-from zoo.metrics.base import Metric, Score
+from zoo.metrics.base import Metric, Score, Subject
 
 __getattr__ = exports(__name__)
-__all__ = ["Metric", "Score"]
+__all__ = ["Metric", "Score", "Subject"]

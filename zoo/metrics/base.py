@@ -1,13 +1,25 @@
 """The interface of metrics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+import numpy as np
+from torch import Tensor
+
+from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
-from zoo.datasets.base import Dataset
-from zoo.systems.base import System
+from zoo.core.randomness import derive_seed
+from zoo.datasets.base import Dataset, EmptySplitError, Indices, Split, SplitName
+
+Value = TypeVar("Value")
+
+FEW = 100
+
+
+class NotMeasurableError(ZooError):
+    """The data lacks what a score needs, such as labels or enough examples."""
 
 
 @dataclass(frozen=True)
@@ -15,31 +27,88 @@ class Score:
     """A figure, with all that it depends on.
 
     Args:
-        name: What was measured.
+        name: What was measured. It is a published name, such as FID, only under the published protocol.
         value: The figure.
         protocol: How it was measured. Scores compare only when their protocols are equal.
-        error: Its standard error, where known.
+        error: Its uncertainty, where known; each metric says of what sort.
+        caveats: Reasons not to take it at face value.
     """
 
     name: str
     value: float
     protocol: Mapping[str, Any]
     error: float | None = None
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def figure(self) -> str:
+        return f"{self.value:.4g}" + ("" if self.error is None else f" ± {self.error:.2g}")
 
     def __str__(self) -> str:
-        return f"{self.name} {self.value:.4g}" + ("" if self.error is None else f" ± {self.error:.2g}")
+        return " ".join([self.name, self.figure, *(f"({caveat})" for caveat in self.caveats)])
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is scored, against what. Metrics that are given the same subject share their samples and features.
+
+    Args:
+        system: A system, or an `ImageFiles`.
+        data: The real data, if there is any.
+        seed: Seeds the samples and every shuffle.
+    """
+
+    system: Any
+    data: Dataset | None = None
+    seed: int = 0
+    _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def split(self, name: SplitName) -> Split:
+        if self.data is None:
+            raise NotMeasurableError("it needs real data. Give some with --data TYPE:PATH.")
+        try:
+            return self.data.split(name)
+        except EmptySplitError as error:
+            raise NotMeasurableError(str(error)) from error
+
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        if key not in self._shared:
+            self._shared[key] = compute()
+        value: Value = self._shared[key]
+        return value
 
 
 @interface("metric")
 class Metric(ABC):
-    """Scores a system."""
+    """Scores a system.
 
-    def check(self, system: System) -> None:  # noqa: B027
-        """Raises a `ZooError` if the metric does not apply to this system. Reads nothing."""
+    Attributes:
+        applies_to: The classes of system that it can score.
+    """
 
-    def fetch(self, data: Dataset) -> None:  # noqa: B027
+    applies_to: tuple[type, ...] = (object,)
+
+    def check(self, system: object) -> None:
+        """Raises an `ArgumentError` if the metric does not apply. Reads nothing."""
+        if not isinstance(system, self.applies_to):
+            wanted = self.applies_to[0].__name__
+            raise ArgumentError("type", f"it scores {wanted} systems, not {type(system).__name__}. Choose another.")
+
+    def fetch(self, subject: Subject) -> None:  # noqa: B027
         """Gets the splits and weights that it will need, so that their absence shows before training."""
 
     @abstractmethod
-    def __call__(self, system: Any, data: Dataset, *, seed: int = 0) -> list[Score]:
-        """The scores, which repeat under a seed."""
+    def __call__(self, subject: Subject) -> list[Score]:
+        """The scores, which repeat under the subject's seed."""
+
+
+def chosen_rows(count: int, at_most: int) -> Indices:
+    """A random choice of rows, in random order. It ignores the seed, so all runs meet the same examples."""
+    return np.random.default_rng(derive_seed("scored rows")).permutation(count)[:at_most]
+
+
+def mean_score(name: str, values: Tensor, protocol: Mapping[str, Any]) -> Score:
+    """The mean of one value for each example, with its standard error."""
+    count = len(values)
+    error = float(values.std()) / count**0.5 if count > 1 else None
+    return Score(name, float(values.mean()), protocol, error, (f"only {count} examples",) if count < FEW else ())

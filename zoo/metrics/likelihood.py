@@ -9,19 +9,17 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.core.errors import ArgumentError
 from zoo.core.progress import progress
-from zoo.core.randomness import SampleNoise, derive_seed
-from zoo.datasets.base import Dataset, SplitName
-from zoo.metrics.base import Metric, Score
+from zoo.core.randomness import SampleNoise
+from zoo.datasets.base import SplitName
+from zoo.metrics.base import Metric, Score, Subject, chosen_rows, mean_score
 from zoo.schedules.base import NoiseSchedule, Variance
-from zoo.systems.base import System
 from zoo.systems.ddpm import DDPM
 
 
 @register("metric", "bits_per_dim", example={"samples": 4, "terms": 2})
 class BitsPerDim(Metric):
-    """The bound of Ho et al. (2020), eq. 5 and 13, in bits per dimension, computed in fp32.
+    """The bound of Ho et al. (2020), eq. 5 and 13, in bits per dimension, ± its standard error.
 
     It sums the prior's KL, a KL for each step t ≥ 2, and a discretised Gaussian decoder at t = 1. To save
     time, the steps t ≥ 2 are split into bands, and each image stands in one random step for each band. That
@@ -35,6 +33,8 @@ class BitsPerDim(Metric):
         clip: Clip the estimate of x_0 to [−1, 1].
     """
 
+    applies_to = (DDPM,)
+
     def __init__(
         self,
         *,
@@ -46,33 +46,19 @@ class BitsPerDim(Metric):
     ) -> None:
         self.samples, self.terms, self.split, self.variance, self.clip = samples, terms, split, variance, clip
 
-    def check(self, system: System) -> None:
-        if not isinstance(system, DDPM):
-            raise ArgumentError("type", "this bound is defined for DDPM only. Remove the metric.")
+    def fetch(self, subject: Subject) -> None:
+        subject.split(self.split)
 
-    def fetch(self, data: Dataset) -> None:
-        data.split(self.split)
-
-    def __call__(self, system: DDPM, data: Dataset, *, seed: int = 0) -> list[Score]:
-        split = data.split(self.split)
-        order = np.random.default_rng(derive_seed(seed, "scored images")).permutation(len(split))[
-            : self.samples
-        ]
-        bounds = []
-        with progress("bits/dim", len(order)) as advance:
-            for chunk in system.chunks(len(order)):
-                images = split.batch(order[chunk.start : chunk.stop])["image"]
-                bounds.append(self.per_image(system, images, seed=seed, first=chunk.start))
+    def __call__(self, subject: Subject) -> list[Score]:
+        system, split = subject.system, subject.split(self.split)
+        rows, bounds = chosen_rows(len(split), self.samples), []
+        with progress("bits/dim", len(rows)) as advance:
+            for chunk in system.chunks(len(rows)):
+                images = split.batch(rows[chunk.start : chunk.stop])["image"]
+                bounds.append(self.per_image(system, images, seed=subject.seed, first=chunk.start))
                 advance(len(chunk))
-        values = torch.cat(bounds)
-        protocol = vars(self) | {
-            "samples": len(order),
-            "seed": seed,
-            "precision": "fp32",
-            "data": split.fingerprint,
-        }
-        error = float(values.std()) / math.sqrt(len(values)) if len(values) > 1 else None
-        return [Score("bits_per_dim", float(values.mean()), protocol, error)]
+        drawn = {"samples": len(rows), "seed": subject.seed, "precision": "fp32", "data": split.fingerprint[:16]}
+        return [mean_score("bits_per_dim", torch.cat(bounds), vars(self) | drawn)]
 
     def per_image(self, system: DDPM, images: Tensor, *, seed: int = 0, first: int = 0) -> Tensor:
         """The bound (N,) for images (N, C, H, W) whose values are bytes mapped to [−1, 1]."""
@@ -86,16 +72,12 @@ class BitsPerDim(Metric):
             on_device = t.to(x0.device)
             xt = schedule.diffuse(x0, on_device, noise())
             with system.inference(), torch.autocast(x0.device.type, enabled=False):
-                estimate = schedule.convert(
-                    system.predict(xt, on_device), system.prediction, "x0", xt, on_device
-                )
+                estimate = schedule.convert(system.predict(xt, on_device), system.prediction, "x0", xt, on_device)
             estimate = (estimate.clamp(-1, 1) if self.clip else estimate).cpu().double()
             if steps[0] == 1:
                 nats += _decoder(schedule, clean, estimate)
             else:
-                nats += _step_kl(schedule, clean, estimate, t, self.variance) / torch.from_numpy(
-                    chances[picks]
-                )
+                nats += _step_kl(schedule, clean, estimate, t, self.variance) / torch.from_numpy(chances[picks])
         return nats / math.log(2)
 
 
@@ -104,9 +86,7 @@ def _bands(total: int, terms: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
     The KL of step t falls roughly as 1/t, so the bands are even in ln t, and the chances follow 1/t.
     """
-    edges = (
-        np.arange(2, total + 2) if terms >= total else np.geomspace(2, total + 1, terms).round().astype(int)
-    )
+    edges = np.arange(2, total + 2) if terms >= total else np.geomspace(2, total + 1, terms).round().astype(int)
     bands = np.split(np.arange(1, total + 1), np.unique(edges)[:-1] - 1)
     return [(steps, (1 / steps) / (1 / steps).sum()) for steps in bands]
 

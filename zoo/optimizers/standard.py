@@ -48,9 +48,7 @@ def rmsprop(
 
 
 @register("optimizer", "sgd")
-def sgd(
-    parameters: list[nn.Parameter], *, lr: PositiveFloat = 1e-2, momentum: Fraction = 0.0
-) -> optim.Optimizer:
+def sgd(parameters: list[nn.Parameter], *, lr: PositiveFloat = 1e-2, momentum: Fraction = 0.0) -> optim.Optimizer:
     """Stochastic gradient descent.
 
     Args:

@@ -68,17 +68,13 @@ class DPMSolver(Sampler):
     A deterministic DDIM step, taken with x̂_0 extrapolated to the middle of the step in λ = ln(signal/noise).
     """
 
-    def __init__(
-        self, *, steps: PositiveInt | None = 20, spacing: Spacing = "log_snr", clip: bool = False
-    ) -> None:
+    def __init__(self, *, steps: PositiveInt | None = 20, spacing: Spacing = "log_snr", clip: bool = False) -> None:
         super().__init__(steps=steps, spacing=spacing, clip=clip)
 
     def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         x0 = now.x0
         if before is not None:
-            past, present, future = (
-                math.log(schedule.signal[t] / schedule.noise[t]) for t in (before.t, now.t, s)
-            )
+            past, present, future = (math.log(schedule.signal[t] / schedule.noise[t]) for t in (before.t, now.t, s))
             x0 = x0 + (future - present) / (2 * (present - past)) * (x0 - before.x0)
         return _transport(schedule, now, s, x0)
 

@@ -59,9 +59,7 @@ class NoiseSchedule:
         signal, noise = self.coefficients(t, x0)
         return signal * x0 + noise * epsilon
 
-    def convert(
-        self, value: Tensor, source: Prediction, target: Prediction, x: Tensor, t: Tensor | int
-    ) -> Tensor:
+    def convert(self, value: Tensor, source: Prediction, target: Prediction, x: Tensor, t: Tensor | int) -> Tensor:
         """Turns one of ε, x_0 and v = signal·ε − noise·x_0 into another, given x_t."""
         signal, noise = self.coefficients(t, x)
         match source, target:

@@ -43,9 +43,7 @@ class LinearBeta(NoiseSchedule):
         self, *, steps: Steps = 1000, start: StepVariance | None = None, end: StepVariance | None = None
     ) -> None:
         if end is None and steps <= 20:
-            raise ArgumentError(
-                "steps", 'the last variance, 20/T, must be under 1. Use over 20, or set "end".'
-            )
+            raise ArgumentError("steps", 'the last variance, 20/T, must be under 1. Use over 20, or set "end".')
         first, last = start or 0.1 / steps, end or 20 / steps
         super().__init__(first + (last - first) * (count_to(steps) - 1) / (steps - 1))
 

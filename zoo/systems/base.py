@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from zoo.architectures.base import Pretrained
 from zoo.core.devices import autocast
-from zoo.core.errors import ArgumentError, ZooError, suggest
+from zoo.core.errors import ArgumentError, suggest
 from zoo.core.markers import interface
 from zoo.core.spec import Precision, Spec
 from zoo.datasets.base import Batch, Dataset, Split
-from zoo.datasets.images import ImageDataset
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems.tensors import Tensors
@@ -33,10 +33,12 @@ class System(nn.Module):
     Attributes:
         tensors: The class of the tensors that it publishes to its losses.
         spec: The spec that it was built from, if any.
+        usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
         precision: The precision of its networks during inference.
     """
 
     tensors: ClassVar[type[Tensors[Any]]]
+    usual_metrics: tuple[str, ...] = ()
     spec: Spec | None = None
     precision: Precision = "auto"
     frozen = False
@@ -46,12 +48,7 @@ class System(nn.Module):
         self.phases = phases
         offered, networks = self.tensors.described(), list(chain(*phases))
         for name, term in losses.items():
-            if (
-                not name
-                or "." in name
-                or hasattr(nn.ModuleDict(), name)
-                or name in ("step", *self.tensors.logged)
-            ):
+            if not name or "." in name or hasattr(nn.ModuleDict(), name) or name in ("step", *self.tensors.logged):
                 raise ArgumentError("losses", f'"{name}" cannot name a term. Choose another, without dots.')
             for missing in [need for need in term.needs if need not in offered]:
                 message = f'this loss asks for "{missing}", which the system does not publish.'
@@ -76,6 +73,9 @@ class System(nn.Module):
 
     def fetch(self) -> None:
         """Gets the pretrained weights of its parts, if it has any."""
+        for module in self.modules():
+            if isinstance(module, Pretrained):
+                module.fetch()
 
     def prepare(self, split: Split) -> None:
         """Takes what it needs from the training data, such as class names, before the first step."""
@@ -88,6 +88,10 @@ class System(nn.Module):
         """Takes over a checkpoint's networks for fine-tuning, after `prepare`."""
         for name in chain(*self.phases):
             self.get_submodule(name).load_state_dict(source.get_submodule(name).state_dict())
+
+    def warnings(self, logged: Mapping[str, float]) -> dict[str, str]:
+        """Signs of trouble in the latest logged means, by a fixed name for each."""
+        return {}
 
     def preview(self, batch: Batch) -> Mapping[str, Tensor]:
         """Batches of images by name, to watch training by. `batch` is the same few examples each time."""
@@ -111,59 +115,3 @@ class System(nn.Module):
                 yield
         finally:
             self.train(training)
-
-
-class ImageGenerator(System):
-    """A system that makes square images.
-
-    Args:
-        size: The side of the images, in pixels.
-        channels: Channels of the images.
-    """
-
-    def __init__(
-        self, *, size: int, channels: int, losses: Mapping[str, Term], phases: Sequence[Phase]
-    ) -> None:
-        super().__init__(losses=losses, phases=phases)
-        self.size, self.channels = size, channels
-
-    def sample(self, n: int = 16, *, seed: int = 0, first: int = 0) -> Tensor:
-        """Samples number `first` to `first + n − 1` of a seed, as float32 (n, C, H, W) in [−1, 1]."""
-        raise NotImplementedError
-
-    def check(self, data: Dataset | None) -> None:
-        if data is None:
-            return
-        if not isinstance(data, ImageDataset):
-            raise ArgumentError("type", "this system trains on images, which the data set does not hold.")
-        for name in ("size", "channels"):
-            if getattr(self, name) != getattr(data, name):
-                raise ArgumentError(name, f'the data has {getattr(data, name)}. Write "${{data.{name}}}".')
-
-    def preview(self, batch: Batch) -> Mapping[str, Tensor]:
-        return {"samples": self.sample(16)}
-
-    def chunks(self, n: int, first: int = 0) -> list[range]:
-        """Splits n images into the batches that run fastest: a CPU slows down once they leave its cache."""
-        if n < 1:
-            raise ZooError(f"The number of images must be at least 1, not {n}.")
-        size = max((1 << 15 if self.device.type == "cpu" else 1 << 19) // self.size**2, 1)
-        return [range(start, min(start + size, first + n)) for start in range(first, first + n, size)]
-
-    def accept(self, images: Tensor) -> Tensor:
-        """Checks a user's image or batch, and returns it as a float32 batch on the system's device."""
-        shape = (self.channels, self.size, self.size)
-        if images.ndim not in (3, 4) or images.shape[-3:] != shape or not images.is_floating_point():
-            found = f"{images.dtype} {tuple(images.shape)}"
-            raise ZooError(f"Expected floats in [−1, 1] of shape (N, {str(shape)[1:]}, but got {found}.")
-        return images.reshape(-1, *shape).to(self.device, torch.float32)
-
-
-def blend(a: Tensor, b: Tensor, n: int) -> Tensor:
-    """n evenly spaced blends from each row of `a` to the same row of `b`, one pair's after another."""
-    if n < 2 or len(a) != len(b):
-        raise ZooError(
-            f"Interpolation needs pairs and at least 2 frames, not {len(a)} with {len(b)} and {n}."
-        )
-    weights = torch.linspace(0, 1, n, device=a.device).view(n, *[1] * (a.ndim - 1))
-    return a[:, None].lerp(b[:, None], weights).flatten(0, 1)

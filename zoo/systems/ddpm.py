@@ -20,7 +20,7 @@ from zoo.optimizers.base import OptimizerFactory
 from zoo.samplers.base import Denoise, Sampler, State
 from zoo.samplers.gaussian import DPMSolver
 from zoo.schedules.base import NoiseSchedule, Prediction
-from zoo.systems.base import ImageGenerator, blend
+from zoo.systems.images import ImageGenerator, blend
 from zoo.systems.tensors import Tensors, published
 
 Label = str | int | Sequence[str | int] | Tensor | None
@@ -130,14 +130,10 @@ class DDPM(ImageGenerator):
         super().__init__(size=size, channels=channels, losses=losses, phases=[{"denoiser": optimizer}])
         if size % (stride := denoiser.stride):
             nearest = " or ".join(str(k * stride) for k in (size // stride, size // stride + 1) if k)
-            message = (
-                f"the denoiser halves images until they are 1/{stride} of the size, which does not go evenly."
-            )
+            message = f"the denoiser halves images until they are 1/{stride} of the size, which does not go evenly."
             raise ArgumentError("size", f"{message} Use {nearest}, or give the denoiser fewer levels.")
         if denoiser.channels != channels:
-            raise ArgumentError(
-                "denoiser.channels", f'the images have {channels}. Write "${{data.channels}}".'
-            )
+            raise ArgumentError("denoiser.channels", f'the images have {channels}. Write "${{data.channels}}".')
         if (sampler.steps or 0) > schedule.steps:
             raise ArgumentError("sampler.steps", f"the schedule has only {schedule.steps}. Use at most that.")
         self.denoiser, self.schedule, self.sampler = denoiser, schedule, sampler
@@ -173,9 +169,7 @@ class DDPM(ImageGenerator):
         """
         start = None if noise is None else self.accept(noise)
         with self.inference():
-            walks = self._walks(
-                n if start is None else len(start), seed, first, sampler, label, guidance, start
-            )
+            walks = self._walks(n if start is None else len(start), seed, first, sampler, label, guidance, start)
             return torch.cat([state.x for state in walks if state.t == 0]).clamp(-1, 1)
 
     def trajectory(
@@ -263,6 +257,9 @@ class DDPM(ImageGenerator):
         quick = DPMSolver(steps=min(20, self.schedule.steps), clip=True)
         return {"samples": self.sample(16, sampler=quick, label=self.class_names or None)}
 
+    def protocol(self) -> dict[str, Any]:
+        return super().protocol() | {"sampler": {"class": type(self.sampler).__name__, **vars(self.sampler)}}
+
     def get_extra_state(self) -> dict[str, Any]:
         return {"class_names": self.class_names}
 
@@ -311,9 +308,7 @@ class DDPM(ImageGenerator):
     def _sampler(self, sampler: SamplerLike) -> Sampler:
         if sampler is None or isinstance(sampler, Sampler):
             return sampler or self.sampler
-        made: Sampler = create(
-            "sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=Sampler
-        )
+        made: Sampler = create("sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=Sampler)
         return made
 
     def _class_number(self, label: str | int) -> int:

@@ -53,9 +53,7 @@ def batches(
 
 def moved(batch: Batch, device: torch.device) -> Batch:
     asynchronous = device.type == "cuda"
-    return {
-        k: v.to(device, non_blocking=asynchronous) if isinstance(v, Tensor) else v for k, v in batch.items()
-    }
+    return {k: v.to(device, non_blocking=asynchronous) if isinstance(v, Tensor) else v for k, v in batch.items()}
 
 
 def _pinned(batch: Batch, device: torch.device) -> Batch:

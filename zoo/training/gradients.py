@@ -39,9 +39,6 @@ class Objective:
         self.system, self.last = system, last
         self.networks = {name: parameters[name] for name in networks if parameters.get(name)}
         self.terms = {name: term for name, term in system.terms.items() if any(map(term.trains, networks))}
-        self.routes: dict[tuple[str, ...], list[nn.Parameter]] = {}
-        for network, owned in self.networks.items():
-            self.routes.setdefault(_training(system, network), []).extend(owned)
 
     def backward(self, tensors: Tensors[Any], precision: str, share: float = 1.0) -> dict[str, Tensor]:
         """Adds `share` of the gradients to the networks, and returns the values to log."""
@@ -49,24 +46,28 @@ class Objective:
         needed = [name for term in self.terms.values() for name in term.needs]
         with autocast(precision, self.system.device):
             inputs = {name: getattr(tensors, name) for name in (*needed, *logged)}
-        values = {name: term(inputs) for name, term in self.terms.items()}
-        for number, (names, parameters) in enumerate(self.routes.items(), start=1):
-            total = torch.stack([share * self.terms[name].weight * values[name] for name in names]).sum()
+        values = {(name, side): value for name, term in self.terms.items() for side, value in term(inputs).items()}
+        for name, side in values:
+            if side is not None and not any(side in phase for phase in self.system.phases):
+                raise ZooError(f'The loss "{name}" has a value for "{side}", which this system does not train.')
+
+        routes: dict[tuple[tuple[str, str | None], ...], list[nn.Parameter]] = {}
+        for network, parameters in self.networks.items():
+            keys = [(name, side) for name in _training(self.system, network) for side in (None, network)]
+            if route := tuple(key for key in keys if key in values):
+                routes.setdefault(route, []).extend(parameters)
+        for number, (route, parameters) in enumerate(routes.items(), start=1):
+            total = torch.stack([share * self.terms[key[0]].weight * values[key] for key in route]).sum()
             if not total.requires_grad:
-                raise ZooError(
-                    f"The loss {' + '.join(names)} does not depend on any network, so it trains nothing."
-                )
-            total.backward(inputs=parameters, retain_graph=not self.last or number < len(self.routes))
-        return {
-            name: value.detach().float() for name, value in (values | {n: inputs[n] for n in logged}).items()
-        }
+                raise ZooError(f'The loss "{route[0][0]}" depends on no network, so it trains nothing.')
+            total.backward(inputs=parameters, retain_graph=not self.last or number < len(routes))
+        scalars = {".".join(filter(None, key)): value for key, value in values.items()}
+        return {name: value.detach().float() for name, value in (scalars | {n: inputs[n] for n in logged}).items()}
 
 
 def objectives(system: System) -> list[Objective]:
     """One for each phase, in order."""
-    return [
-        Objective(system, phase, last=i == len(system.phases)) for i, phase in enumerate(system.phases, 1)
-    ]
+    return [Objective(system, phase, last=i == len(system.phases)) for i, phase in enumerate(system.phases, 1)]
 
 
 def _training(system: System, network: str) -> tuple[str, ...]:

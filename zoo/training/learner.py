@@ -62,9 +62,7 @@ class Learner:
             for phase, objective in zip(system.phases, self.objectives, strict=True)
             for name, parameters in objective.networks.items()
         }
-        self._rates = {
-            name: [g["lr"] for g in optimizer.param_groups] for name, optimizer in self.optimizers.items()
-        }
+        self._rates = {name: [g["lr"] for g in optimizer.param_groups] for name, optimizer in self.optimizers.items()}
         self.average = None if train.ema is None else Average(system, train.ema)
 
     @property
@@ -73,7 +71,7 @@ class Learner:
         return self.average.system if self.average else self.system
 
     def take_step(self, parts: Sequence[Part]) -> dict[str, Tensor]:
-        """Steps every phase on one batch. Returns losses and gradient norms, without waiting for the device."""
+        """Steps every phase on one batch. Returns losses and gradient norms, still on the device."""
         self.step += 1
         system, values = self.system, defaultdict(list)
         # Phases share the forward pass of a lone part. Keeping those of several would save no memory.
@@ -82,9 +80,7 @@ class Learner:
             for objective in self.objectives:
                 for part in parts:
                     tensors = shared or system.tensors(system, *part)
-                    for name, value in objective.backward(
-                        tensors, self.train.precision, 1 / len(parts)
-                    ).items():
+                    for name, value in objective.backward(tensors, self.train.precision, 1 / len(parts)).items():
                         values[name].append(value)
                 for name, parameters in objective.networks.items():
                     values[f"gradient/{name}"].append(self._update(name, parameters))

@@ -18,6 +18,7 @@ from zoo.core.devices import choose_precision
 from zoo.core.errors import ZooError
 from zoo.core.files import write_text
 from zoo.core.progress import note, progress
+from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.reports.pictures import save_grid
 from zoo.training.batches import batches, moved
 from zoo.training.learner import Learner
@@ -51,20 +52,14 @@ def train(plan: Plan, out: Path, stages: Path, *, wait: bool = False) -> Run:
     with run.locked(wait=wait):
         plan.check_fits(run)  # again, now that no one else can write
         spec_text = plan.spec.model_dump_json(indent=2) + "\n"
-        if (
-            run.status == "finished"
-            and run.weights.exists()
-            and run.spec_file.read_text("utf-8") == spec_text
-        ):
+        if run.status == "finished" and run.weights.exists() and run.spec_file.read_text("utf-8") == spec_text:
             note(f"{out} is already finished. Raise train.steps to extend it.")
             return run
         learner = Learner(plan.parts.system.to(device), plan.spec.train, plan.parts.rate)
         state = run.load_checkpoint()
         if state:
             learner.load_state_dict(state)
-        run.update(
-            status="running", step=learner.step, identity=plan.identity, fingerprints=plan.fingerprints
-        )
+        run.update(status="running", step=learner.step, identity=plan.identity, fingerprints=plan.fingerprints)
         run.update(**_environment(plan, device))
         write_text(run.spec_file, spec_text)
         run.rewind_log(state)
@@ -83,17 +78,14 @@ class _Loop:
     def __init__(self, plan: Plan, run: Run, learner: Learner) -> None:
         self.plan, self.run, self.learner, self.train = plan, run, learner, plan.spec.train
         self.unlogged: list[dict[str, Tensor]] = []
+        self.warned: set[str] = set()
         self.since = time.monotonic()
 
     def go(self) -> None:
         plan, learner, train = self.plan, self.learner, self.train
         device, record = learner.system.device, self.run.record
         examples = "" if plan.split is None else f"{len(plan.split):,} examples, "
-        verb = (
-            f"Resuming {self.run.path} from step {learner.step}"
-            if learner.step
-            else f"Training {self.run.path}"
-        )
+        verb = f"Resuming {self.run.path} from step {learner.step}" if learner.step else f"Training {self.run.path}"
         note(f"{verb}: {train.steps:,} steps, {examples}{record['device']}, {record['precision']}")
         if learner.step:  # a stop may have come between the checkpoint and these
             save_weights(learner.result, self.run.weights)
@@ -131,10 +123,12 @@ class _Loop:
         means = dict(zip(names, table.mean(0).tolist(), strict=True))
         rate = {"rate/multiplier": self.learner.rate(step)} if self.learner.rate else {}
         now = time.monotonic()
-        self.run.log(
-            {"step": step, **means, **rate, "seconds/step": round((now - self.since) / len(table), 5)}
-        )
+        self.run.log({"step": step, **means, **rate, "seconds/step": round((now - self.since) / len(table), 5)})
         self.unlogged, self.since = [], now
+        warnings = self.learner.system.warnings(means)
+        for name in warnings.keys() - self.warned:
+            self.warn(warnings[name])
+        self.warned = set(warnings)
         return "  ".join(f"{name} {value:.4g}" for name, value in means.items() if "/" not in name)
 
     def save(self) -> None:
@@ -152,24 +146,28 @@ class _Loop:
         if self.due(self.train.preview_every):
             examples = {}
             if plan.split is not None:
-                examples = plan.split.batch(
-                    np.linspace(0, len(plan.split) - 1, PREVIEW_EXAMPLES, dtype=np.int64)
-                )
+                examples = plan.split.batch(np.linspace(0, len(plan.split) - 1, PREVIEW_EXAMPLES, dtype=np.int64))
             for name, images in system.preview(moved(examples, system.device)).items():
                 save_grid(images, self.run.samples / f"{name}-{step:07d}.png")
         if self.due(self.train.evaluate_every):
+            subject = Subject(system, plan.parts.data, plan.spec.seed)
             for name, metric in plan.parts.metrics.items():
-                for score in metric(system, plan.parts.data, seed=plan.spec.seed):
-                    self.run.log({"step": step, "metric": name, **asdict(score)})
-                    note(f"step {step}: {score}")
+                try:
+                    for score in metric(subject):
+                        self.run.log({"step": step, "metric": name, **asdict(score)})
+                        note(f"step {step}: {score}")
+                except NotMeasurableError as error:
+                    self.warn(f'The metric "{name}" is left out: {error}')
         self.since = time.monotonic()
+
+    def warn(self, message: str) -> None:
+        self.run.log({"step": self.learner.step, "warning": message})
+        note(f"Warning at step {self.learner.step}: {message}")
 
     def diverged(self, cause: str) -> DivergedError:
         saved = self.run.record["step"]
         kept = f"The checkpoint of step {saved} is kept. " if saved else ""
-        return DivergedError(
-            f"Training diverged: {cause}. {kept}Try a lower learning rate, or set train.clip."
-        )
+        return DivergedError(f"Training diverged: {cause}. {kept}Try a lower learning rate, or set train.clip.")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Everything that can be checked before training starts, and the identity that follows from it."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +11,16 @@ from zoo.core.building import Parts, build_parts
 from zoo.core.devices import choose_device
 from zoo.core.document import ABSENT, differences
 from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
+from zoo.core.hashing import json_fingerprint, state_fingerprint
+from zoo.core.progress import note
 from zoo.core.resolving import Resolved, resolve
 from zoo.core.spec import Spec
 from zoo.core.views import binding, essential
 from zoo.datasets.base import Split
+from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.systems.base import System
 from zoo.training.run import Run
-from zoo.training.weights import open_system, weights_fingerprint
+from zoo.training.weights import open_system
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,14 @@ class Plan:
         """Hashes of what the spec only points at."""
         return {
             "data": None if self.split is None else self.split.fingerprint,
-            "init": None if self.init is None else weights_fingerprint(self.init),
+            "init": None if self.init is None else state_fingerprint(self.init),
             "stages": {name: stage.fingerprints for name, stage in self.stages.items()},
         }
 
     @cached_property
     def identity(self) -> str:
         """A hash of all that decides the weights."""
-        facts = json.dumps([essential(self.spec), self.fingerprints], sort_keys=True)
-        return hashlib.sha256(facts.encode()).hexdigest()[:16]
+        return json_fingerprint([essential(self.spec), self.fingerprints])[:16]
 
     def device(self) -> torch.device:
         try:
@@ -84,9 +85,7 @@ class Plan:
             changes.append(f"{dotted(place)}: the content differs")
         if changes:
             listed = "\n  ".join(changes)
-            raise ZooError(
-                f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that."
-            )
+            raise ZooError(f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that.")
         if run.record["step"] > self.spec.train.steps:
             advice = f"Set train.steps to {run.record['step']} or more, or choose another --out."
             raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
@@ -101,7 +100,9 @@ def make_plan(resolved: Resolved) -> Plan:
     parts.system.fetch()
     for name, metric in parts.metrics.items():
         try:
-            metric.fetch(parts.data)
+            metric.fetch(Subject(parts.system, parts.data))
+        except NotMeasurableError as error:
+            note(f'The metric "{name}" will be left out: {error}')
         except ZooError as error:
             raise SpecError([resolved.problem(("metrics", name), str(error))]) from error
     return Plan(resolved, parts, split, init, stages)
@@ -124,16 +125,12 @@ def _open_init(resolved: Resolved, system: System) -> System | None:
         source = open_system(spec.train.init)
         assert source.spec is not None
         if source.spec.system.type != spec.system.type:
-            raise ZooError(
-                f"it holds a {source.spec.system.type} system. Give weights of a {spec.system.type}."
-            )
+            raise ZooError(f"it holds a {source.spec.system.type} system. Give weights of a {spec.system.type}.")
     except ZooError as error:
         raise SpecError([resolved.problem(("train", "init"), str(error))]) from error
     theirs = source.spec.system.model_dump(mode="json", exclude_none=True)
     needed: dict[Any, Any] = {(name,): theirs[name] for name in system.conflicts(source)}
-    needed |= {
-        place: old for place, old, _ in differences(binding(source.spec), binding(spec)) if old is not ABSENT
-    }
+    needed |= {place: old for place, old, _ in differences(binding(source.spec), binding(spec)) if old is not ABSENT}
     problems = []
     for place, value in needed.items():
         written = value if isinstance(value, str) else f"'{json.dumps(value, separators=(',', ':'))}'"

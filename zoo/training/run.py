@@ -84,18 +84,14 @@ class Run:
         try:
             lock = FileLock(self.path / LOCK).acquire(timeout=-1 if wait else 0)
         except Timeout as error:
-            raise ZooError(
-                f"Another process is training in {self.path}. Wait, or choose another --out."
-            ) from error
+            raise ZooError(f"Another process is training in {self.path}. Wait, or choose another --out.") from error
         with lock:
             for leftover in list(self.path.rglob(f"{PARTIAL}*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
 
     def update(self, **fields: Any) -> None:
-        write_text(
-            self.path / "run.json", json.dumps(self.record | {"format": FORMAT} | fields, indent=2) + "\n"
-        )
+        write_text(self.path / "run.json", json.dumps(self.record | {"format": FORMAT} | fields, indent=2) + "\n")
 
     def log(self, row: Mapping[str, Any]) -> None:
         with self._log.open("a", encoding="utf-8") as file:

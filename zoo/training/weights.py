@@ -1,6 +1,5 @@
 """Weights that describe themselves: one safetensors file with the spec inside."""
 
-import hashlib
 import json
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from zoo.core.building import build_parts
+from zoo.core.catalogue import names
 from zoo.core.errors import ZooError
 from zoo.core.files import atomic
 from zoo.core.resolving import resolve_stored
@@ -48,27 +48,20 @@ def open_system(source: str | Path) -> System:
     if (path / "run.json").is_file():
         raise ZooError(f"The run in {source} has not reached its first checkpoint yet.")
     found = "holds no model" if path.exists() else "does not exist"
-    raise ZooError(
-        f'{source} {found}. Give a run folder, a .safetensors file, a diffusers folder or "hf:owner/name".'
-    )
+    raise ZooError(f'{source} {found}. Give a run folder, a .safetensors file, a diffusers folder or "hf:owner/name".')
 
 
-def weights_fingerprint(system: System) -> str:
-    digest = hashlib.sha256()
-    for name, value in sorted(system.state_dict().items()):
-        digest.update(name.encode())
-        is_tensor = isinstance(value, Tensor)
-        digest.update(
-            _packed(value).flatten().view(torch.uint8).numpy().data if is_tensor else repr(value).encode()
-        )
-    return digest.hexdigest()
+def holds_model(source: str) -> bool:
+    """Whether a source is meant as a model, as opposed to a folder or an archive of images."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return (path / WEIGHTS).exists() or (path / "run.json").exists() or is_diffusers(path)
+    return not path.exists() or path.suffix in (".safetensors", ".json")
 
 
 def check_format(version: int, path: Path) -> None:
     if version > FORMAT:
-        raise ZooError(
-            f"{path} has format {version}, and this speczoo reads up to {FORMAT}. Upgrade speczoo."
-        )
+        raise ZooError(f"{path} has format {version}, and this speczoo reads up to {FORMAT}. Upgrade speczoo.")
 
 
 def _read_weights(path: Path) -> System:
@@ -76,17 +69,15 @@ def _read_weights(path: Path) -> System:
         with safe_open(path, "pt") as file:
             metadata, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        advice = (
-            "A spec has no weights: give the folder of its run." if path.suffix == ".json" else f"({error})"
-        )
+        advice = "A spec has no weights: give the folder of its run." if path.suffix == ".json" else f"({error})"
         raise ZooError(f"{path} is not a whole safetensors file. {advice}") from error
     if HEADER not in metadata:
         raise ZooError(f"{path} has no speczoo spec inside. For a diffusers model, give its folder.")
     header = json.loads(metadata[HEADER])
     check_format(header["format"], path)
     # Scores are no part of the model, so a missing metric plugin must not block it.
-    spec = header["spec"] | {"metrics": {}}
-    system: System = build_parts(resolve_stored(spec, str(path))).system
+    metrics = {key: entry for key, entry in header["spec"]["metrics"].items() if entry["type"] in names("metric")}
+    system: System = build_parts(resolve_stored(header["spec"] | {"metrics": metrics}, str(path))).system
     try:
         system.load_state_dict(tensors | header["state"])
     except RuntimeError as error:

@@ -1,0 +1,169 @@
+"""The generator and the encoder of O-GAN (Su, 2019), in the style of DCGAN."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm as spectrally_normalised
+
+from zoo.architectures.base import Encoder, Generator
+from zoo.core.catalogue import register
+from zoo.core.markers import Default, Probability
+
+Size = Annotated[Literal[16, 32, 64, 128, 256], Default("${data.size}")]
+Channels = Annotated[PositiveInt, Default("${data.channels}")]
+LatentDim = Annotated[int, Field(ge=3)]
+Kernel = Literal[4, 5]
+
+EXAMPLE = {"size": 16, "channels": 3, "latent_dim": 8, "width": 4}
+NORM_EPSILON = 1e-3
+
+
+@register("architecture", "dcgan_generator", example=EXAMPLE)
+class DCGANGenerator(Generator):
+    """A linear layer to 4×4, then stride-2 transposed convolutions that halve the width.
+
+    Self-modulation (Chen et al., 2019) gives each normalisation as BN(h)·(1 + γ(z)) + β(z).
+
+    Args:
+        size: The side of the images.
+        channels: Channels of the images.
+        latent_dim: The length of z.
+        width: Channels of the largest feature map. The paper's 64 gives 8·size at 4×4.
+        kernel: The side of the kernels: 5 in the paper's first version, 4 in its later one.
+        normalization: Self-modulated batch normalisation, or the plain sort.
+        momentum: The weight of each batch in the running statistics.
+    """
+
+    def __init__(
+        self,
+        *,
+        size: Size,
+        channels: Channels,
+        latent_dim: LatentDim = 128,
+        width: PositiveInt = 64,
+        kernel: Kernel = 4,
+        normalization: Literal["self_modulated", "batch"] = "self_modulated",
+        momentum: Probability = 0.01,
+    ) -> None:
+        super().__init__()
+        self.size, self.channels, self.latent_dim = size, channels, latent_dim
+        widths = _widths(size, width)[::-1]
+        padding = (kernel - 1) // 2
+        self.project = _initialised(nn.Linear(latent_dim, 16 * widths[0]))
+        self.convs = nn.ModuleList(
+            _initialised(nn.ConvTranspose2d(inputs, outputs, kernel, 2, padding, output_padding=kernel % 2))
+            for inputs, outputs in pairwise([*widths, channels])
+        )
+        modulated = normalization == "self_modulated"
+        self.norms = nn.ModuleList(
+            SelfModulatedNorm(each, latent_dim, momentum) if modulated else PlainNorm(each, NORM_EPSILON, momentum)
+            for each in widths
+        )
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, z: Tensor) -> Tensor:
+        h = self.project(z).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
+        for norm, conv in zip(self.norms, self.convs, strict=True):
+            h = conv(norm(h, z).relu_())
+        return torch.tanh(h.to(z.dtype))
+
+
+@register("architecture", "dcgan_encoder", example=EXAMPLE)
+class DCGANEncoder(Encoder):
+    """Stride-2 convolutions that double the width down to 4×4, then a linear layer with no activation.
+
+    Args:
+        size: The side of the images.
+        channels: Channels of the images.
+        latent_dim: The length of the code.
+        width: Channels of the first feature map.
+        kernel: The side of the kernels.
+        normalization: After each convolution but the first. A gradient penalty needs "layer" or "none",
+            since batch statistics tie the samples' gradients together.
+        momentum: The weight of each batch in the running statistics.
+        spectral_norm: Divide each weight by its largest singular value (Miyato et al., 2018).
+    """
+
+    def __init__(
+        self,
+        *,
+        size: Size,
+        channels: Channels,
+        latent_dim: Annotated[LatentDim, Default("${system.generator.latent_dim}")],
+        width: PositiveInt = 64,
+        kernel: Kernel = 4,
+        normalization: Literal["batch", "layer", "none"] = "batch",
+        momentum: Probability = 0.01,
+        spectral_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        self.size, self.channels, self.latent_dim = size, channels, latent_dim
+        widths = _widths(size, width)
+        norms: dict[str, Callable[[int], nn.Module]] = {
+            "batch": partial(nn.BatchNorm2d, eps=NORM_EPSILON, momentum=momentum),
+            "layer": partial(nn.GroupNorm, 1, eps=NORM_EPSILON),
+            "none": nn.Identity,
+        }
+        self.convs = nn.ModuleList(
+            _initialised(nn.Conv2d(inputs, outputs, kernel, 2, (kernel - 1) // 2))
+            for inputs, outputs in pairwise([channels, *widths])
+        )
+        self.norms = nn.ModuleList([nn.Identity(), *map(norms[normalization], widths[1:])])
+        self.project = _initialised(nn.Linear(16 * widths[-1], latent_dim))
+        self.to(memory_format=torch.channels_last)
+        for layer in [*self.convs, self.project] if spectral_norm else []:
+            spectrally_normalised(layer)
+
+    def forward(self, images: Tensor) -> Tensor:
+        h = images.contiguous(memory_format=torch.channels_last)
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            h = F.leaky_relu_(norm(conv(h)), 0.2)
+        code: Tensor = self.project(h.permute(0, 2, 3, 1).flatten(1))
+        return code.to(images.dtype)
+
+
+class PlainNorm(nn.BatchNorm2d):
+    """Batch normalisation that takes z and ignores it."""
+
+    def forward(self, h: Tensor, z: Tensor | None = None) -> Tensor:
+        return super().forward(h)
+
+
+class SelfModulatedNorm(nn.Module):
+    """BN(h)·(1 + γ(z)) + β(z), where γ and β are separate two-layer networks."""
+
+    def __init__(self, width: int, latent_dim: int, momentum: float) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(width, NORM_EPSILON, momentum, affine=False)
+        self.gamma, self.beta = (
+            nn.Sequential(_xavier(latent_dim, latent_dim), nn.ReLU(), _xavier(latent_dim, width)) for _ in range(2)
+        )
+
+    def forward(self, h: Tensor, z: Tensor) -> Tensor:
+        modulated: Tensor = self.norm(h) * (1 + self.gamma(z))[:, :, None, None]
+        return modulated.add_(self.beta(z)[:, :, None, None])
+
+
+def _widths(size: int, width: int) -> list[int]:
+    """From the map of half the image's side to the 4×4 one."""
+    return [width << level for level in range(size.bit_length() - 3)]
+
+
+def _initialised(layer: nn.Linear | nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=0.02)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _xavier(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer

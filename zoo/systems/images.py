@@ -1,0 +1,106 @@
+"""The interfaces of systems that make images."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo.core.devices import choose_precision, image_chunks
+from zoo.core.errors import ArgumentError, ZooError
+from zoo.core.randomness import SampleNoise
+from zoo.datasets.base import Batch, Dataset, Split
+from zoo.datasets.images import ImageDataset
+from zoo.losses.base import Term
+from zoo.systems.base import Phase, System
+
+
+class ImageGenerator(System):
+    """A system that makes square images.
+
+    Args:
+        size: The side of the images, in pixels.
+        channels: Channels of the images.
+
+    Attributes:
+        needs_conditions: Whether `sample_for` needs its split.
+    """
+
+    usual_metrics: tuple[str, ...] = ("frechet",)
+    needs_conditions = False
+
+    def __init__(self, *, size: int, channels: int, losses: Mapping[str, Term], phases: Sequence[Phase]) -> None:
+        super().__init__(losses=losses, phases=phases)
+        self.size, self.channels = size, channels
+
+    def sample(self, n: int = 16, *, seed: int = 0, first: int = 0) -> Tensor:
+        """Samples number `first` to `first + n − 1` of a seed, as float32 (n, C, H, W) in [−1, 1]."""
+        raise NotImplementedError
+
+    def check(self, data: Dataset | None) -> None:
+        if data is None:
+            return
+        if not isinstance(data, ImageDataset):
+            raise ArgumentError("type", "this system trains on images, which the data set does not hold.")
+        for name in ("size", "channels"):
+            if (mine := getattr(self, name)) != (theirs := getattr(data, name)):
+                raise ZooError(f'its {name} is {mine}, but the data has {theirs}. Write "${{data.{name}}}".')
+
+    def preview(self, batch: Batch) -> Mapping[str, Tensor]:
+        return {"samples": self.sample(16)}
+
+    def sample_for(self, split: Split | None, numbers: range, seed: int) -> Tensor:
+        """Samples to score. A system that needs a condition, such as a caption, takes it from the split."""
+        return self.sample(len(numbers), seed=seed, first=numbers.start)
+
+    def protocol(self) -> dict[str, Any]:
+        """What its samples depend on, besides the weights and the seed."""
+        return {"precision": choose_precision(self.precision, self.device)}
+
+    def chunks(self, n: int, first: int = 0) -> list[range]:
+        return image_chunks(n, self.size, self.device, first)
+
+    def in_chunks(self, function: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
+        """Runs inference on the rows of the inputs, a chunk at a time."""
+        assert inputs[0] is not None
+        with self.inference():
+            pieces = [[x if x is None else x[c.start : c.stop] for x in inputs] for c in self.chunks(len(inputs[0]))]
+            return torch.cat([function(*piece) for piece in pieces]).contiguous()
+
+    def accept(self, images: Tensor) -> Tensor:
+        """Checks a user's image or batch, and returns it as a float32 batch on the system's device."""
+        shape = (self.channels, self.size, self.size)
+        if images.ndim not in (3, 4) or images.shape[-3:] != shape or not images.is_floating_point():
+            found = f"{images.dtype} {tuple(images.shape)}"
+            raise ZooError(f"Expected floats in [−1, 1] of shape (N, {str(shape)[1:]}, but got {found}.")
+        return images.reshape(-1, *shape).to(self.device, torch.float32)
+
+
+class LatentGenerator(ImageGenerator):
+    """An image generator that is a differentiable function of a latent vector.
+
+    Attributes:
+        latent_dim: The length of that vector.
+    """
+
+    latent_dim: int
+
+    def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
+        """The images of latents (N, latent_dim), with gradients."""
+        raise NotImplementedError
+
+    def latents(self, n: int, *, seed: int = 0, first: int = 0) -> Tensor:
+        """The latents of `sample` with the same arguments, (n, latent_dim)."""
+        numbers = [number for chunk in self.chunks(n, first) for number in chunk]
+        return SampleNoise(seed, numbers, [self.latent_dim], self.device)()
+
+    def sample(self, n: int = 16, *, seed: int = 0, first: int = 0) -> Tensor:
+        return self.in_chunks(self.decode, self.latents(n, seed=seed, first=first))
+
+
+def blend(a: Tensor, b: Tensor, n: int) -> Tensor:
+    """n evenly spaced blends from each row of `a` to the same row of `b`, one pair's after another."""
+    if n < 2 or len(a) != len(b):
+        raise ZooError(f"Interpolation needs pairs and at least 2 frames, not {len(a)} with {len(b)} and {n}.")
+    weights = torch.linspace(0, 1, n, device=a.device).view(n, *[1] * (a.ndim - 1))
+    return a[:, None].lerp(b[:, None], weights).flatten(0, 1)

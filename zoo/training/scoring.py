@@ -1,0 +1,92 @@
+"""Scores a trained system, or a folder of images."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo.core.building import create
+from zoo.core.catalogue import components
+from zoo.core.errors import ArgumentError, ZooError, suggest
+from zoo.core.models import model_of
+from zoo.core.resolving import resolve, swap_data
+from zoo.datasets.image_folder import native_shape
+from zoo.metrics.base import NotMeasurableError, Score, Subject
+from zoo.metrics.extraction import ImageFiles
+from zoo.training.run import Run
+from zoo.training.weights import holds_model, open_system
+
+MetricLike = str | Mapping[str, Any]
+
+
+def score(
+    source: str,
+    metrics: Sequence[MetricLike],
+    settings: Mapping[str, Any],
+    *,
+    data: str | None,
+    seed: int,
+    precision: Any,
+    device: torch.device,
+) -> list[Score]:
+    """Scores a source as `evaluate` describes. `settings` go to each metric that takes them."""
+    if holds_model(source):
+        system: Any = open_system(source).to(device)
+        system.precision = precision
+        run = Run(Path(source).expanduser())  # only the run folder knows where the data was
+        spec = (resolve(run.spec_file).spec if run.spec_file.is_file() else system.spec).model_dump(mode="json")
+        shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
+        dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
+    else:
+        # All of a reference folder is used, unless a test split is wanted.
+        whole = {} if settings.get("split") == "test" else {"holdout": 0}
+        shape = native_shape(Path(source))
+        dataset, listed = _dataset(shape | whole, data), {}
+        system = ImageFiles(Path(source), shape["size"], shape["channels"], device)
+
+    subject = Subject(system, dataset, seed)
+    chosen = metrics or listed or getattr(system, "usual_metrics", ["frechet"])
+    entries = _with_settings([_entry(metric, listed) for metric in chosen], settings)
+    built = [(entry["type"], create("metric", entry)) for entry in entries]
+    for name, metric in built:  # every refusal comes before any long work
+        with _blaming(name, source):
+            metric.check(system)
+            metric.fetch(subject)
+    scores = []
+    for name, metric in built:
+        with _blaming(name, source):
+            scores += metric(subject)
+    return scores
+
+
+@contextmanager
+def _blaming(metric: str, source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ArgumentError, NotMeasurableError) as error:
+        raise ZooError(f"{metric} cannot score {source}: {getattr(error, 'reason', error)}") from error
+
+
+def _dataset(entry: dict[str, Any], data: str | None) -> Any:
+    entry = entry if data is None else swap_data(entry, data)
+    return create("dataset", entry) if "type" in entry else None
+
+
+def _entry(metric: MetricLike, listed: Mapping[str, Any]) -> dict[str, Any]:
+    """A metric's entry, from its name in the spec, its type, or the entry itself."""
+    entry = dict(listed.get(metric, {"type": metric}) if isinstance(metric, str) else metric)
+    if entry.get("type") not in (known := components("metric")):
+        raise ZooError(f'There is no metric "{entry.get("type")}". {suggest(entry.get("type"), {*known, *listed})}')
+    return entry
+
+
+def _with_settings(entries: list[dict[str, Any]], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
+    fields = [model_of(components("metric")[entry["type"]]).model_fields for entry in entries]
+    for name in settings.keys() - set().union(*fields):
+        raise ZooError(f"None of the metrics {', '.join(entry['type'] for entry in entries)} takes --{name}.")
+    return [
+        entry | {name: value for name, value in settings.items() if name in taken}
+        for entry, taken in zip(entries, fields, strict=True)
+    ]
