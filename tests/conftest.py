@@ -10,7 +10,7 @@ from tests.support import unavailable
 from zoo.cli import main
 from zoo.core import catalogue
 from zoo.core.errors import ZooError
-from zoo.interop.hub import as_local
+from zoo.core.hub import as_local
 
 settings.register_profile(
     "seeded",
@@ -54,7 +54,7 @@ START = Path.cwd()
 @pytest.fixture(scope="session")
 def published_ddpm():
     try:
-        return as_local("hf:google/ddpm-cifar10-32")
+        return as_local("hf:google/ddpm-cifar10-32", "*.json", "*.safetensors")
     except ZooError as error:
         unavailable(f"needs a hub model: {error}")
 

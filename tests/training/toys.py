@@ -24,6 +24,7 @@ class Game(System):
     """Two scalar players, who start at 2 and 3."""
 
     tensors = GameTensors
+    needs_data = False
 
     def __init__(self, *, losses: dict[str, Term], optimizer: OptimizerFactory, together: bool) -> None:
         phases = [{"a": optimizer, "b": optimizer}] if together else [{"a": optimizer}, {"b": optimizer}]

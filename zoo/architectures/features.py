@@ -15,7 +15,8 @@ from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.hashing import state_fingerprint
 from zoo.core.markers import interface
-from zoo.datasets.sources import download, reading
+from zoo.core.reading import read_tensors
+from zoo.datasets.sources import download
 
 
 class Features(NamedTuple):
@@ -63,16 +64,15 @@ class FIDInception(FeatureNetwork):
 
         fix = "Download it some other way and give it with --weights FILE, or choose a timm --network."
         path = Path(self.weights or download("inception", self.URL, {self.FILE: self.SHA256}, fix) / self.FILE)
-        with reading(path):
-            content, tensors_only = path.read_bytes(), io.BytesIO()
-            try:
-                # torch-fidelity would unpickle the file without limits, so it gets a copy of just the tensors.
-                torch.save(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True), tensors_only)
-                tensors_only.seek(0)
-                self.network = FeatureExtractorInceptionV3("inception", ["2048", "logits_unbiased"], tensors_only)
-            except (RuntimeError, TypeError) as error:
-                raise ZooError("it does not hold the FID Inception network") from error
-        digest = hashlib.sha256(content).hexdigest()
+        # torch-fidelity would unpickle the file without limits, so it gets a copy of just the tensors.
+        tensors_only = io.BytesIO()
+        torch.save(read_tensors(path), tensors_only)
+        tensors_only.seek(0)
+        try:
+            self.network = FeatureExtractorInceptionV3("inception", ["2048", "logits_unbiased"], tensors_only)
+        except RuntimeError as error:
+            raise ZooError(f"{path} does not hold the FID Inception network. Give {self.FILE}.") from error
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
         self.standard = digest == self.SHA256
         self.label = "inception" if self.standard else f"inception-{digest[:8]}"
         self.protocol = {"network": self.label, "weights": digest[:16], "resize": "299, TensorFlow 1 bilinear"}

@@ -1,26 +1,22 @@
-"""Commands that make pictures with a trained system."""
+"""Commands that draw and blend images."""
 
 import inspect
-from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text, source_name
-from zoo.cli.output import print_json
+from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
+from zoo.cli.pictures import GRID_IMAGES, load_for, new_folder, report
 from zoo.core.errors import ZooError
 
 app = Typer()
 
-GRID_IMAGES = 64
 TRAJECTORY_IMAGES = 4
 
 SamplerName = Annotated[
     str | None, Option("--sampler", help="""A sampler's name, or its entry: '{"type": "ddim", "eta": 1}'.""")
 ]
-ImagePaths = Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")]
 Steps = Annotated[int | None, Option(min=1, help="Steps of the sampler.")]
 
 
@@ -45,9 +41,9 @@ def sample(
     from zoo.core.progress import progress
     from zoo.reports.pictures import save_grid, to_picture
 
-    system = _load(source, precision, device, "sample", *["trajectory"] * trajectory)
+    system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
     options = _options(system, "sample", label=label, guidance=guidance, sampler=_sampler(system, sampler, steps))
-    folder, shown = out or _new_folder(source), []
+    folder, shown = out or new_folder(source), []
     with progress("images", n) as advance:
         for chunk in system.chunks(n):
             images = system.sample(len(chunk), seed=seed, first=chunk.start, **options)
@@ -62,7 +58,7 @@ def sample(
         path = system.trajectory(min(n, TRAJECTORY_IMAGES), seed=seed, **options)
         pictures.append(folder / "trajectory.png")
         save_grid(torch.stack([path.states, path.estimates], 1).flatten(0, 2), pictures[1], len(path.steps))
-    _report(folder, n, pictures, as_json)
+    report(folder, n, pictures, as_json)
 
 
 @app.command()
@@ -89,105 +85,18 @@ def interpolate(
 
     if a and not b:
         raise ZooError("Give two images, or none.")
-    system = _load(source, precision, device, "interpolate")
+    system = load_for(source, precision, device, "interpolate")
     chosen = _options(system, "sample", sampler=_sampler(system, sampler, steps))
     options = chosen | _options(system, "interpolate", start=start, linear=linear or None)
     if "seed" in inspect.signature(system.interpolate).parameters:
         options["seed"] = seed
     ends = read_images([a, b], system.size, system.channels) if a and b else system.sample(2, seed=seed, **chosen)
     frames = system.interpolate(ends[0], ends[1], n, **options).cpu()
-    folder = out or _new_folder(source)
+    folder = out or new_folder(source)
     save_grid(torch.cat([ends[:1].cpu(), frames, ends[1:].cpu()]), folder / "interpolation.png", n + 2)
     for number, frame in enumerate(frames):
         to_picture(frame).save(folder / f"frame-{number:03d}.png")
-    _report(folder, n, [folder / "interpolation.png"], as_json)
-
-
-@app.command()
-def encode(
-    source: Source,
-    images: ImagePaths,
-    out: Annotated[Path, Option(help="A new .npz file, to hold the arrays codes and files.")] = Path("codes.npz"),
-    precision: Precision = "auto",
-    device: Device = "auto",
-    as_json: AsJson = False,
-) -> None:
-    """Encode images as normalised codes."""
-    import numpy as np
-
-    from zoo.core.files import atomic
-
-    if out.exists():
-        raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
-    system, files = _load(source, precision, device, "encode"), _image_files(images)
-    codes = np.concatenate([system.encode(batch).cpu().numpy() for _, batch in _read(system, files)])
-    with atomic(out) as draft, draft.open("wb") as file:
-        np.savez(file, codes=codes, files=np.array([str(path) for path in files]))
-    if as_json:
-        print_json({"path": out, "files": files, "codes": codes.tolist()})
-    else:
-        print(f"Wrote {len(codes):,} codes of length {codes.shape[1]} to {out}")
-
-
-@app.command()
-def reconstruct(
-    source: Source,
-    images: ImagePaths,
-    out: OutFolder = None,
-    scale: Annotated[float, Option(help="Multiplies the normalised code; the paper shows 0.9.")] = 1.0,
-    precision: Precision = "auto",
-    device: Device = "auto",
-    as_json: AsJson = False,
-) -> None:
-    """Encode and decode images, as PNG files and a grid of each beside its original."""
-    import torch
-
-    from zoo.reports.pictures import save_grid, to_picture
-
-    system, files = _load(source, precision, device, "reconstruct"), _image_files(images)
-    folder, shown = out or _new_folder(source), []
-    for chunk, batch in _read(system, files):
-        folder.mkdir(parents=True, exist_ok=True)
-        for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):
-            # Numbered, so that it replaces neither its original nor a namesake from another folder.
-            to_picture(image).save(folder / f"{number:05d}-{files[number].stem}.png")
-            shown += [original, image] * (2 * number < GRID_IMAGES)
-    save_grid(torch.stack(shown), folder / "grid.png")
-    _report(folder, len(files), [folder / "grid.png"], as_json)
-
-
-def _image_files(paths: list[Path]) -> list[Path]:
-    from zoo.datasets.image_folder import SUFFIXES
-    from zoo.datasets.sources import list_files
-
-    files = []
-    for path in paths:
-        found = [file for file in list_files(path) if file.suffix.lower() in SUFFIXES] if path.is_dir() else [path]
-        if not found:
-            raise ZooError(f"{path} has no images. Give PNG, JPEG or WebP files, or a folder of them.")
-        files += found
-    return files
-
-
-def _read(system: Any, files: list[Path]) -> Iterator[tuple[range, Any]]:
-    """The files as batches that suit the system, each with its numbers."""
-    from zoo.core.progress import progress
-    from zoo.datasets.decoding import read_images
-
-    with progress("images", len(files)) as advance:
-        for chunk in system.chunks(len(files)):
-            yield chunk, read_images(files[chunk.start : chunk.stop], system.size, system.channels)
-            advance(len(chunk))
-
-
-def _load(source: str, precision: Any, device: str, *methods: str) -> Any:
-    from zoo.api import load
-
-    system = load(source, precision=precision, device=device)
-    for method in methods:
-        if not hasattr(system, method):
-            raise ZooError(f'{source} holds a "{system.spec.system.type}" system, which has no {method}.')
-    return system
+    report(folder, n, [folder / "interpolation.png"], as_json)
 
 
 def _options(system: Any, method: str, **given: Any) -> dict[str, Any]:
@@ -203,16 +112,3 @@ def _sampler(system: Any, sampler: str | None, steps: int | None) -> dict[str, A
         return None
     entry = system.spec.system.model_dump(mode="json").get("sampler") if sampler is None else json_or_text(sampler)
     return (entry if isinstance(entry, dict) else {"type": entry}) | ({"steps": steps} if steps else {})
-
-
-def _new_folder(source: str) -> Path:
-    name = source_name(source)
-    candidates = (Path("samples", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in candidates if not folder.exists())
-
-
-def _report(folder: Path, images: int, pictures: list[Path], as_json: bool) -> None:
-    if as_json:
-        print_json({"path": folder, "images": images, "pictures": pictures})
-    else:
-        print(f"Wrote {images:,} images to {folder}. Open {' and '.join(map(str, pictures))}")

@@ -70,7 +70,7 @@ def _build_stages(resolved: Resolved, problems: list[Problem]) -> dict[str, Any]
             message = f"the system takes no such stage. {suggest(name, wanted)}"
             problems.append(resolved.problem(("stages", name), message))
         elif not fits(stage.system.__component__, wanted[name][0]):
-            message = f"this system does not suit the stage. {suggest('', Slot(wanted[name][0]).members())}"
+            message = f"this system does not suit the stage. Choose from: {', '.join(Slot(wanted[name][0]).members())}."
             problems.append(resolved.problem(("stages", name, "system", "type"), message))
         else:
             try:

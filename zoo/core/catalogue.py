@@ -15,6 +15,7 @@ from zoo.core.errors import ZooError, suggest
 KINDS = {
     "architecture": "zoo.architectures",
     "dataset": "zoo.datasets",
+    "edit": "zoo.edits",
     "loss": "zoo.losses",
     "metric": "zoo.metrics",
     "optimizer": "zoo.optimizers",

@@ -6,30 +6,17 @@ from zoo.core.errors import ZooError
 from zoo.core.markers import HUB_PREFIX
 
 
-def as_local(source: str | Path) -> Path:
-    """A path as it is, or the folder of a hub model, downloaded unless it is cached."""
+def as_local(source: str | Path, *patterns: str) -> Path:
+    """A path as it is, or the folder of a hub model, with the files that match downloaded unless cached."""
     if not str(source).startswith(HUB_PREFIX):
         return Path(source).expanduser()
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 
     repository, _, revision = str(source).removeprefix(HUB_PREFIX).partition("@")
-
-    def download(*patterns: str) -> Path:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(patterns)))
-
     try:
-        # The configuration first, so that a repository of another sort is refused before its gigabytes.
-        folder = download("*config.json", "model_index.json", "model.safetensors")
-        for model in ("unet/", ""):
-            config = folder / model / "config.json"
-            if config.exists() and b'"UNet2DModel"' in config.read_bytes():
-                weights = f"{model}diffusion_pytorch_model"
-                if not (download(f"{weights}.safetensors") / f"{weights}.safetensors").exists():
-                    download(f"{weights}.bin")
-                break
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(patterns)))
     except (OSError, EntryNotFoundError, HFValidationError) as error:
         cause = str(error).strip().partition("\n")[0]
         advice = "Check the name, or download the model elsewhere and give its folder."
         raise ZooError(f"{source} could not be downloaded: {cause}\n{advice}") from error
-    return folder

@@ -12,12 +12,13 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from zoo.core.catalogue import components
 from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
-from zoo.core.errors import Place, Problem, SpecError, ZooError, suggest
+from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
 from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
 from zoo.core.models import Node, Slot, Strict, mentions, model_of, objects, validate
 from zoo.core.references import follow_references, target_of
 from zoo.core.spec import Spec
+from zoo.core.stored import read_header
 
 SpecLike = str | Path | Mapping[str, Any] | Spec
 
@@ -117,7 +118,7 @@ def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth
     _fill(Spec, document)
     for name, inline in stages.items():
         handed_down = []
-        for key in inherited:
+        for key in [] if inline[0].values.get("weights") else inherited:
             follow_references(document, (key,), problems)
             # First a null, so that the parent's data replaces the ancestors' instead of merging with it.
             handed_down += [Layer({key: v}, document.origin((key,))) for v in (None, document.values[key])]
@@ -144,10 +145,24 @@ def _stage_layers(layers: list[Layer], problems: list[Problem]) -> dict[str, lis
                 stages.setdefault(name, []).append(Layer(entry, layer.origin))
             elif entry == REMOVE and name in stages:
                 del stages[name]
+            elif isinstance(entry, str) and entry.endswith(".json"):
+                stages[name] = [Layer({"extends": entry}, layer.origin)]
+            elif isinstance(entry, str):
+                stages[name] = [_trained_layer(entry, layer.origin, ("stages", name))]
             else:
-                message = 'a stage is a spec, such as {"extends": "other.json"}.'
+                message = "a stage is a spec, the path of one, or the path of a run."
                 problems.append(Problem(layer.origin.name, ("stages", name), message))
     return stages
+
+
+def _trained_layer(source: str, origin: Origin, place: Place) -> Layer:
+    """The spec inside a run's weights, for a stage that uses them as they are."""
+    path = Path(_anchored(source, origin))
+    try:
+        spec = resolve_stored(read_header(path)["spec"], source).spec.model_dump(mode="json")
+    except ZooError as error:
+        raise SpecError([Problem(origin.name, place, str(error), brief(source))]) from error
+    return Layer(spec | {"weights": str(path)}, origin)
 
 
 def _fill(root: type[BaseModel], document: Document) -> None:

@@ -60,6 +60,8 @@ class Spec(Strict):
     """The data set."""
     stages: dict[str, "Spec"] = {}  # noqa: RUF012
     """Specs to train first. Each is handed, frozen, to the system's parameter of the same name."""
+    weights: Source | None = None
+    """For a stage: a run folder or weights file to use as it is. Writing the stage as that path sets it."""
     system: Annotated[Node, Slot(Interface("system"))]
     """The system and its components."""
     train: Train = Train.model_construct()

@@ -8,9 +8,10 @@ import numpy as np
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.markers import Fraction
+from zoo.core.reading import reading
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, download, list_files, reading, unpickle
+from zoo.datasets.sources import as_folder, download, list_files, unpickle
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 BATCHES = {"train": r"data_batch_\d(\.bin)?", "test": r"test_batch(\.bin)?"}

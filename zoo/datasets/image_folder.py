@@ -17,10 +17,11 @@ from zoo.core.errors import ZooError
 from zoo.core.files import cache_folder, write_text
 from zoo.core.markers import Fraction
 from zoo.core.progress import note, progress
+from zoo.core.reading import reading
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.decoding import decode
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, composed, list_files, reading, stamp
+from zoo.datasets.sources import as_folder, composed, list_files, stamp
 
 # HEIC is listed so that it is reported as unreadable, instead of being passed over.
 SUFFIXES = {

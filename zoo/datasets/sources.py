@@ -6,9 +6,7 @@ import pickle
 import tarfile
 import unicodedata
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +16,9 @@ from filelock import FileLock
 from zoo.core.errors import ZooError, suggest
 from zoo.core.files import atomic, cache_folder
 from zoo.core.progress import note
+from zoo.core.reading import reading
 
-DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    zlib.error,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    pickle.UnpicklingError,
-)
 DATA_FIX = "Download it some other way, and give its folder with --data PATH."
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Names the file in any error that reading it causes."""
-    try:
-        yield
-    except DAMAGE as error:
-        raise ZooError(f"{path} cannot be read: {str(error).rstrip('.')}. Get a fresh copy of it.") from error
 
 
 def download(name: str, base_url: str, checksums: Mapping[str, str], fix: str = DATA_FIX) -> Path:

@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -13,8 +12,9 @@ from zoo.architectures.unet import Block, UNet
 from zoo.core.building import build_parts
 from zoo.core.errors import ZooError
 from zoo.core.files import atomic
+from zoo.core.hub import as_local
+from zoo.core.reading import read_config, read_tensors
 from zoo.core.resolving import resolve_stored
-from zoo.datasets.sources import reading
 from zoo.interop.diffusers_config import UNET_DEFAULTS, from_system, to_spec
 from zoo.systems.base import System
 from zoo.systems.ddpm import DDPM
@@ -41,27 +41,30 @@ def is_diffusers(folder: Path) -> bool:
     return _network_folder(folder) is not None
 
 
-def read_diffusers(folder: Path) -> System:
-    """Loads a pipeline's folder strictly, whether it is flat or has `unet/` and `scheduler/`."""
+def read_diffusers(source: str, folder: Path) -> System:
+    """Loads a pipeline's folder strictly, whether it is flat or has `unet/` and `scheduler/`.
+
+    A hub model's weights are downloaded only once its configurations, already in `folder`, are accepted.
+    """
     network = _network_folder(folder)
     assert network is not None
     places = [folder / "scheduler", folder, *([folder.parent / "scheduler"] if folder.name == "unet" else [])]
     schedulers = [file for place in places if (file := place / "scheduler_config.json").is_file()]
     if not schedulers:
         raise ZooError(f"{folder} has no scheduler_config.json, so its schedule is unknown. Save the whole pipeline.")
-    unet = _read_config(network / "config.json")
-    index = _read_config(folder / "model_index.json") if (folder / "model_index.json").is_file() else {}
+    unet = read_config(network / "config.json")
+    index = read_config(folder / "model_index.json") if (folder / "model_index.json").is_file() else {}
     if others := [name for name, part in index.items() if isinstance(part, list) and name not in ("unet", "scheduler")]:
         raise ZooError(f"{folder} is a pipeline with {', '.join(others)}. Only a unet and a scheduler are supported.")
-    scheduler = _read_config(schedulers[0])
+    scheduler = read_config(schedulers[0])
     try:
         spec = to_spec(unet, scheduler)
     except ZooError as error:
-        raise ZooError(f"{folder}: {error}") from error
+        raise ZooError(f"{source}: {error}") from error
     system: DDPM = build_parts(resolve_stored(spec, str(folder))).system
     assert isinstance(system.denoiser, UNet)
 
-    theirs, names = _read_tensors(network), _their_names(system.denoiser)
+    theirs, names = _read_weights(source, folder, network), _their_names(system.denoiser)
     if wrong := sorted(theirs.keys() ^ {name for group in names.values() for name in group}):
         raise ZooError(f"The weights in {network} do not fit its config.json: {', '.join(wrong[:4])} differ.")
     state = {ours: torch.cat([theirs[name] for name in group]) for ours, group in names.items()}
@@ -128,22 +131,12 @@ def _network_folder(folder: Path) -> Path | None:
     return next((place for place in (folder / "unet", folder) if (place / "config.json").is_file()), None)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    with reading(path):
-        return dict(json.loads(path.read_bytes()))
-
-
-def _read_tensors(folder: Path) -> dict[str, Tensor]:
-    files = [file for suffix in ("safetensors", "bin") if (file := folder / f"{WEIGHTS}.{suffix}").is_file()]
-    if not files:
-        raise ZooError(f"{folder} has no {WEIGHTS}.safetensors or .bin.")
-    with reading(files[0]):
-        try:
-            if files[0].suffix == ".bin":
-                tensors = torch.load(files[0], map_location="cpu", weights_only=True)
-            else:
-                tensors = safetensors.torch.load_file(files[0])
-        except (RuntimeError, safetensors.SafetensorError) as error:
-            raise ValueError(error) from error
-    earlier = re.compile(rf"(?<=\.)({'|'.join(EARLIER_NAMES)})(?=\.)")
-    return {earlier.sub(lambda match: EARLIER_NAMES[match[1]], name): value for name, value in tensors.items()}
+def _read_weights(source: str, folder: Path, network: Path) -> dict[str, Tensor]:
+    for suffix in ("safetensors", "bin"):
+        file = network / f"{WEIGHTS}.{suffix}"
+        as_local(source, file.relative_to(folder).as_posix())
+        if file.is_file():
+            earlier = re.compile(rf"(?<=\.)({'|'.join(EARLIER_NAMES)})(?=\.)")
+            tensors = read_tensors(file)
+            return {earlier.sub(lambda match: EARLIER_NAMES[match[1]], name): value for name, value in tensors.items()}
+    raise ZooError(f"{network} has no {WEIGHTS}.safetensors or .bin.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from zoo.core.errors import ArgumentError, ZooError
@@ -109,6 +110,11 @@ def chosen_rows(count: int, at_most: int) -> Indices:
 
 def mean_score(name: str, values: Tensor, protocol: Mapping[str, Any]) -> Score:
     """The mean of one value for each example, with its standard error."""
-    count = len(values)
-    error = float(values.std()) / count**0.5 if count > 1 else None
-    return Score(name, float(values.mean()), protocol, error, (f"only {count} examples",) if count < FEW else ())
+    return ratio_score(name, values, torch.ones_like(values), protocol)
+
+
+def ratio_score(name: str, above: Tensor, below: Tensor, protocol: Mapping[str, Any]) -> Score:
+    """Σ above / Σ below over the examples, with its standard error by the delta method."""
+    count, ratio = len(above), above.sum() / below.sum()
+    error = float((above - ratio * below).std() / below.mean()) / count**0.5 if count > 1 else None
+    return Score(name, float(ratio), protocol, error, (f"only {count} examples",) if count < FEW else ())

@@ -1,6 +1,7 @@
 """Images as picture files."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from zoo.datasets.images import to_bytes
 
 LEGIBLE_SIDE = 64
 GAP = 2
+FRAME_MILLISECONDS = 120
 
 
 def to_picture(image: Tensor) -> Image.Image:
@@ -32,3 +34,10 @@ def grid(images: Tensor, columns: int | None = None) -> Image.Image:
 def save_grid(images: Tensor, path: Path, columns: int | None = None) -> None:
     with atomic(path) as draft:
         grid(images, columns).save(draft)
+
+
+def save_animation(frames: Sequence[Tensor], path: Path) -> None:
+    """A GIF of batches of images, which plays forwards and then backwards."""
+    first, *rest = (grid(images) for images in [*frames, *frames[-2:0:-1]])
+    with atomic(path) as draft:
+        first.save(draft, save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0)

@@ -1,6 +1,6 @@
 """The interfaces of systems: what the training loop and the command line rely on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, ClassVar, Self
@@ -33,15 +33,16 @@ class System(nn.Module):
     Attributes:
         tensors: The class of the tensors that it publishes to its losses.
         spec: The spec that it was built from, if any.
+        needs_data: Whether it trains on the batches of a data set.
         usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
-        precision: The precision of its networks during inference.
     """
 
     tensors: ClassVar[type[Tensors[Any]]]
     usual_metrics: tuple[str, ...] = ()
+    needs_data = True
     spec: Spec | None = None
-    precision: Precision = "auto"
     frozen = False
+    _precision: Precision = "auto"
 
     def __init__(self, *, losses: Mapping[str, Term], phases: Sequence[Phase]) -> None:
         super().__init__()
@@ -56,7 +57,7 @@ class System(nn.Module):
             for unknown in [network for network in term.updates or () if network not in networks]:
                 message = f'the system trains no network "{unknown}". {suggest(unknown, networks)}'
                 raise ArgumentError(f"losses.{name}.updates", message)
-        if not any(term.weight and term.trains(network) for term in losses.values() for network in networks):
+        if phases and not any(term.weight and term.trains(network) for term in losses.values() for network in networks):
             raise ArgumentError("losses", "nothing would be trained. Add a loss with a weight other than 0.")
         self.losses = nn.ModuleDict(losses)
 
@@ -65,19 +66,30 @@ class System(nn.Module):
         return {name: term for name, term in self.losses.items() if isinstance(term, Term)}
 
     @property
+    def precision(self) -> Precision:
+        """The precision of its networks, and of its stages', during inference."""
+        return self._precision
+
+    @precision.setter
+    def precision(self, precision: Precision) -> None:
+        for module in self.modules():
+            if isinstance(module, System):
+                module._precision = precision
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
     def check(self, data: Dataset | None) -> None:
         """Raises an `ArgumentError` if the system cannot train on this data. Reads nothing."""
 
-    def fetch(self) -> None:
-        """Gets the pretrained weights of its parts, if it has any."""
-        for module in self.modules():
-            if isinstance(module, Pretrained):
+    def fetch(self, skip: Container[str] = ()) -> None:
+        """Gets the pretrained weights of its parts, other than those named, if it has any."""
+        for name, module in self.named_modules():
+            if isinstance(module, Pretrained) and name.partition(".")[0] not in skip:
                 module.fetch()
 
-    def prepare(self, split: Split) -> None:
+    def prepare(self, split: Split | None) -> None:
         """Takes what it needs from the training data, such as class names, before the first step."""
 
     def conflicts(self, source: Self) -> list[str]:

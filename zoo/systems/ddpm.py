@@ -1,6 +1,6 @@
 """Denoising diffusion probabilistic models."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from zoo.architectures.base import Denoiser
 from zoo.core.building import create
 from zoo.core.catalogue import register
-from zoo.core.errors import ArgumentError, ZooError, suggest
+from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default, Fraction, Mark
 from zoo.core.progress import progress
 from zoo.core.randomness import SampleNoise
@@ -18,15 +18,16 @@ from zoo.datasets.base import Batch, Split
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.samplers.base import Denoise, Sampler, State
-from zoo.samplers.gaussian import DPMSolver
+from zoo.samplers.gaussian import DDIM, DPMSolver
 from zoo.schedules.base import NoiseSchedule, Prediction
-from zoo.systems.images import ImageGenerator, blend
+from zoo.systems.images import LatentGenerator, blend
+from zoo.systems.labels import Label, class_numbers
 from zoo.systems.tensors import Tensors, published
 
-Label = str | int | Sequence[str | int] | Tensor | None
 SamplerLike = Sampler | Mapping[str, Any] | str | None
 
 NO_LABEL = -1
+DECODING_STEPS = 8
 
 
 class Trajectory(NamedTuple):
@@ -98,7 +99,7 @@ class DDPMTensors(Tensors["DDPM"]):
 
 
 @register("system", "ddpm")
-class DDPM(ImageGenerator):
+class DDPM(LatentGenerator):
     """Denoising diffusion (Ho et al., 2020), with classifier-free guidance (Ho and Salimans, 2022).
 
     It is class-conditional when its denoiser has `classes`.
@@ -139,6 +140,7 @@ class DDPM(ImageGenerator):
         self.denoiser, self.schedule, self.sampler = denoiser, schedule, sampler
         self.prediction, self.label_dropout = prediction, label_dropout
         self.class_names: list[str] = []
+        self.latent_dim = channels * size**2
 
     def predict(self, x: Tensor, t: Tensor, label: Tensor | None = None) -> Tensor:
         """The network's output at steps t = 1 … T. The network itself counts from 0."""
@@ -219,21 +221,23 @@ class DDPM(ImageGenerator):
             walks = self._walks(len(blends), seed, 0, sampler, None, 1.0, blends, start, share=n)
             return torch.cat([state.x for state in walks if state.t == 0]).clamp(-1, 1)
 
-    def labels(self, label: Label, samples: range) -> Tensor | None:
-        """The class number for each of some samples, which take the given labels in turn."""
+    def condition(self, z: Tensor, label: Label = None, first: int = 0) -> Tensor | None:
         if label is None:
-            if self.label_dropout or not self.class_names:
-                return None
-            label = self.class_names  # it never learned to draw without one
+            needs_one = self.class_names and not self.label_dropout
+            return self.pick(z, len(self.class_names)) if needs_one else None
         if not self.denoiser.classes:
             raise ZooError("This model takes no labels. Train one with system.denoiser.classes set.")
-        given = label.tolist() if hasattr(label, "tolist") else label
-        numbers = [self._class_number(item) for item in ([given] if isinstance(given, str | int) else given)]
-        if not numbers:
-            raise ZooError("The list of labels is empty.")
-        return torch.tensor([numbers[i % len(numbers)] for i in samples], device=self.device)
+        names = self.class_names or [str(number) for number in range(self.denoiser.classes)]
+        return class_numbers(label, names, len(z), first).to(z.device)
 
-    def prepare(self, split: Split) -> None:
+    def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
+        """Images as a differentiable function of x_T, flattened: a short deterministic DDIM walk."""
+        x = z.unflatten(1, (self.channels, self.size, self.size))
+        short = DDIM(steps=min(DECODING_STEPS, self.schedule.steps), clip=True)
+        return short(self._denoise(condition, 1.0), self.schedule, x, lambda: torch.zeros_like(x))
+
+    def prepare(self, split: Split | None) -> None:
+        assert split is not None
         room, needed = self.denoiser.classes, len(split.classes)
         if room and not needed:
             fix = "Put each class's images in a subfolder, or set this to 0."
@@ -290,7 +294,7 @@ class DDPM(ImageGenerator):
                 current = noise() if x is None else x[chunk.start - first : chunk.stop - first]
                 if start is not None:
                     current = self.schedule.diffuse(current, start, noise())
-                denoise = self._denoise(self.labels(label, chunk), guidance)
+                denoise = self._denoise(self.condition(current.flatten(1), label, chunk.start), guidance)
                 for state in chosen.walk(denoise, self.schedule, current, noise, start):
                     yield state
                     advance(len(chunk))
@@ -310,11 +314,3 @@ class DDPM(ImageGenerator):
             return sampler or self.sampler
         made: Sampler = create("sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=Sampler)
         return made
-
-    def _class_number(self, label: str | int) -> int:
-        names = self.class_names or [str(number) for number in range(self.denoiser.classes)]
-        if label in names:
-            return names.index(str(label))
-        if isinstance(label, int) and 0 <= label < len(names):
-            return label
-        raise ZooError(f'This model has no class "{label}". {suggest(label, names)}')

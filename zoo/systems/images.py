@@ -13,6 +13,7 @@ from zoo.datasets.base import Batch, Dataset, Split
 from zoo.datasets.images import ImageDataset
 from zoo.losses.base import Term
 from zoo.systems.base import Phase, System
+from zoo.systems.labels import Label
 
 
 class ImageGenerator(System):
@@ -89,10 +90,25 @@ class LatentGenerator(ImageGenerator):
         """The images of latents (N, latent_dim), with gradients."""
         raise NotImplementedError
 
+    def prior(self, noise: Tensor) -> Tensor:
+        """Latents from standard normal noise."""
+        return noise
+
+    def condition(self, z: Tensor, label: Label = None, first: int = 0) -> Tensor | None:
+        """What else `decode` needs for latents number `first` on: as the user asks, or else by `pick`."""
+        if label is not None:
+            raise ZooError("This generator takes no class or caption.")
+        return None
+
+    @staticmethod
+    def pick(z: Tensor, count: int) -> Tensor:
+        """A uniform choice among `count` from the low digits of each latent, which so keeps it in any batch."""
+        return (torch.frac(64 * z[:, 0].abs()) * count).long().clamp(max=count - 1)
+
     def latents(self, n: int, *, seed: int = 0, first: int = 0) -> Tensor:
         """The latents of `sample` with the same arguments, (n, latent_dim)."""
         numbers = [number for chunk in self.chunks(n, first) for number in chunk]
-        return SampleNoise(seed, numbers, [self.latent_dim], self.device)()
+        return self.prior(SampleNoise(seed, numbers, [self.latent_dim], self.device)())
 
     def sample(self, n: int = 16, *, seed: int = 0, first: int = 0) -> Tensor:
         return self.in_chunks(self.decode, self.latents(n, seed=seed, first=first))

@@ -39,10 +39,11 @@ def dry_run(resolved: Resolved) -> Cost:
         parts = build_parts(resolved)
         batch = parts.data.example(size) if parts.data else {}
     system = parts.system
+    trains = not spec.weights and (batch or not system.needs_data)
     tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
     with FlopCounterMode(display=False) as counter:
         try:
-            for objective in objectives(system):
+            for objective in objectives(system) if trains else []:
                 objective.backward(tensors, "fp32")
         except (RuntimeError, ValueError) as error:
             raise SpecError([resolved.problem(("system",), f"a training step fails: {error}")]) from error

@@ -33,23 +33,27 @@ class DivergedError(ZooError):
     """A loss or a gradient stopped being finite."""
 
 
-def train(plan: Plan, out: Path, stages: Path, *, wait: bool = False) -> Run:
+def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None) -> Run:
     """Trains a plan's stages and then its system, or resumes them.
 
     Args:
         plan: What to train.
         out: The run folder.
         stages: The folder that keeps finished stages, by identity, for any run that needs them.
-        wait: Wait for another process that is training in `out`, instead of refusing.
+        outer: For a stage, the device of the run that needs it.
     """
-    run, device = Run(out), plan.device()
+    if plan.ready:
+        raise ZooError("This spec has nothing to train: its system comes with its weights. Use it as a stage.")
+    run, device = Run(out), plan.device(outer)
     plan.check_fits(run)
     if not run.has_progress:
         for name, stage in plan.stages.items():
-            trained = train(stage, stages / f"{name}-{stage.identity}", stages, wait=True)
-            plan.parts.system.get_submodule(name).load_state_dict(open_system(trained.path).state_dict())
+            trained = stage.parts.system
+            if not stage.ready:
+                trained = open_system(str(train(stage, stages / f"{name}-{stage.identity}", stages, device).path))
+            plan.parts.system.get_submodule(name).load_state_dict(trained.state_dict())
         plan.begin()
-    with run.locked(wait=wait):
+    with run.locked(wait=outer is not None):  # runs that share a stage wait for whichever began it
         plan.check_fits(run)  # again, now that no one else can write
         spec_text = plan.spec.model_dump_json(indent=2) + "\n"
         if run.status == "finished" and run.weights.exists() and run.spec_file.read_text("utf-8") == spec_text:

@@ -25,13 +25,18 @@ from zoo.training.weights import open_system
 
 @dataclass(frozen=True)
 class Plan:
-    """A spec, built, with its data and pretrained weights at hand."""
+    """A spec, built, with its data and pretrained weights at hand.
+
+    Args:
+        ready: Whether its system is to be used as it is: it came with weights, or has nothing to train.
+    """
 
     resolved: Resolved
     parts: Parts
     split: Split | None
     init: System | None
     stages: dict[str, "Plan"]
+    ready: bool = False
 
     @property
     def spec(self) -> Spec:
@@ -40,6 +45,8 @@ class Plan:
     @cached_property
     def fingerprints(self) -> dict[str, Any]:
         """Hashes of what the spec only points at."""
+        if self.ready:
+            return {"weights": state_fingerprint(self.parts.system)}
         return {
             "data": None if self.split is None else self.split.fingerprint,
             "init": None if self.init is None else state_fingerprint(self.init),
@@ -51,7 +58,10 @@ class Plan:
         """A hash of all that decides the weights."""
         return json_fingerprint([essential(self.spec), self.fingerprints])[:16]
 
-    def device(self) -> torch.device:
+    def device(self, outer: torch.device | None = None) -> torch.device:
+        """Where to train. A stage that names no device follows the run that needs it."""
+        if outer and self.spec.train.device == "auto":
+            return outer
         try:
             return choose_device(self.spec.train.device)
         except ZooError as error:
@@ -60,8 +70,7 @@ class Plan:
     def begin(self) -> None:
         """Readies the system for its first step, once its stages are trained."""
         try:
-            if self.split is not None:
-                self.parts.system.prepare(self.split)
+            self.parts.system.prepare(self.split)
             if self.init is not None:
                 self.parts.system.inherit(self.init)
         except ArgumentError as error:
@@ -94,10 +103,13 @@ class Plan:
 def make_plan(resolved: Resolved) -> Plan:
     """Builds a spec and its stages, and opens or downloads all that they need. Writes no run folder."""
     parts = build_parts(resolved)
+    if resolved.spec.weights or not parts.system.phases:
+        _load_ready(resolved, parts.system)
+        return Plan(resolved, parts, None, None, {}, ready=True)
     stages = {name: make_plan(resolved.stage(name)) for name in resolved.spec.stages}
     init = _open_init(resolved, parts.system)
     split = _open_data(resolved, parts)
-    parts.system.fetch()
+    parts.system.fetch(skip=stages)
     for name, metric in parts.metrics.items():
         try:
             metric.fetch(Subject(parts.system, parts.data))
@@ -108,9 +120,25 @@ def make_plan(resolved: Resolved) -> Plan:
     return Plan(resolved, parts, split, init, stages)
 
 
-def _open_data(resolved: Resolved, parts: Parts) -> Split | None:
+def _load_ready(resolved: Resolved, system: System) -> None:
+    spec = resolved.spec
     try:
-        return parts.data.split("train") if parts.data else None
+        if spec.weights:
+            source = open_system(spec.weights)
+            assert source.spec is not None
+            if essential(source.spec)["system"] != essential(spec)["system"]:
+                raise ZooError("they belong to another system than this spec's. Write the stage as just their path.")
+            system.load_state_dict(source.state_dict())
+        system.fetch()
+    except ZooError as error:
+        raise SpecError([resolved.problem(("weights",) if spec.weights else ("system",), str(error))]) from error
+
+
+def _open_data(resolved: Resolved, parts: Parts) -> Split | None:
+    if parts.system.needs_data and parts.data is None:
+        raise SpecError([resolved.problem(("data",), "the system trains on data. Give some with --data TYPE:PATH.")])
+    try:
+        return parts.data.split("train") if parts.system.needs_data else None
     except ZooError as error:
         place = ("data", "root") if getattr(resolved.spec.data, "root", None) else ("data",)
         raise SpecError([resolved.problem(place, str(error))]) from error

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from zoo.core.errors import ZooError
 from zoo.core.files import PARTIAL, atomic, write_text
 from zoo.core.progress import note
-from zoo.training.weights import FORMAT, WEIGHTS, check_format
+from zoo.core.stored import FORMAT, WEIGHTS, check_format
 
 LOCK = ".lock"
 KEPT_CHECKPOINTS = 2

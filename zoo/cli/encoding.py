@@ -1,0 +1,80 @@
+"""Commands that pass a user's images through an encoder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from zoo.cli.options import AsJson, Device, OutFolder, Precision, Source
+from zoo.cli.output import print_json
+from zoo.cli.pictures import GRID_IMAGES, image_files, load_for, new_folder, report
+from zoo.core.errors import ZooError
+
+app = Typer()
+
+ImagePaths = Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")]
+
+
+@app.command()
+def encode(
+    source: Source,
+    images: ImagePaths,
+    out: Annotated[Path, Option(help="A new .npz file, to hold the arrays codes and files.")] = Path("codes.npz"),
+    precision: Precision = "auto",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Encode images as normalised codes."""
+    import numpy as np
+
+    from zoo.core.files import atomic
+
+    if out.exists():
+        raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
+    system, files = load_for(source, precision, device, "encode"), image_files(images)
+    codes = np.concatenate([system.encode(batch).cpu().numpy() for _, batch in _read(system, files)])
+    with atomic(out) as draft, draft.open("wb") as file:
+        np.savez(file, codes=codes, files=np.array([str(path) for path in files]))
+    if as_json:
+        print_json({"path": out, "files": files, "codes": codes.tolist()})
+    else:
+        print(f"Wrote {len(codes):,} codes of length {codes.shape[1]} to {out}")
+
+
+@app.command()
+def reconstruct(
+    source: Source,
+    images: ImagePaths,
+    out: OutFolder = None,
+    scale: Annotated[float, Option(help="Multiplies the normalised code; the paper shows 0.9.")] = 1.0,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Encode and decode images, as PNG files and a grid of each beside its original."""
+    import torch
+
+    from zoo.reports.pictures import save_grid, to_picture
+
+    system, files = load_for(source, precision, device, "reconstruct"), image_files(images)
+    folder, shown = out or new_folder(source), []
+    for chunk, batch in _read(system, files):
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):
+            # Numbered, so that it replaces neither its original nor a namesake from another folder.
+            to_picture(image).save(folder / f"{number:05d}-{files[number].stem}.png")
+            shown += [original, image] * (2 * number < GRID_IMAGES)
+    save_grid(torch.stack(shown), folder / "grid.png")
+    report(folder, len(files), [folder / "grid.png"], as_json)
+
+
+def _read(system: Any, files: list[Path]) -> Iterator[tuple[range, Any]]:
+    """The files as batches that suit the system, each with its numbers."""
+    from zoo.core.progress import progress
+    from zoo.datasets.decoding import read_images
+
+    with progress("images", len(files)) as advance:
+        for chunk in system.chunks(len(files)):
+            yield chunk, read_images(files[chunk.start : chunk.stop], system.size, system.channels)
+            advance(len(chunk))

@@ -1,0 +1,47 @@
+"""What the commands that write pictures share."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from zoo.cli.options import source_name
+from zoo.cli.output import print_json
+from zoo.core.errors import ZooError
+
+GRID_IMAGES = 64
+
+
+def load_for(source: str, precision: Any, device: str, *methods: str) -> Any:
+    from zoo.api import load
+
+    system = load(source, precision=precision, device=device)
+    for method in methods:
+        if not hasattr(system, method):
+            raise ZooError(f'{source} holds a "{system.spec.system.type}" system, which has no {method}.')
+    return system
+
+
+def image_files(paths: list[Path]) -> list[Path]:
+    from zoo.datasets.image_folder import SUFFIXES
+    from zoo.datasets.sources import list_files
+
+    files = []
+    for path in paths:
+        found = [file for file in list_files(path) if file.suffix.lower() in SUFFIXES] if path.is_dir() else [path]
+        if not found:
+            raise ZooError(f"{path} has no images. Give PNG, JPEG or WebP files, or a folder of them.")
+        files += found
+    return files
+
+
+def new_folder(source: str) -> Path:
+    name = source_name(source)
+    candidates = (Path("samples", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
+
+
+def report(folder: Path, images: int, pictures: list[Path], as_json: bool) -> None:
+    if as_json:
+        print_json({"path": folder, "images": images, "pictures": pictures})
+    else:
+        print(f"Wrote {images:,} images to {folder}. Open {' and '.join(map(str, pictures))}")

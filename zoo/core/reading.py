@@ -1,0 +1,41 @@
+"""Reads files from outside, without running code, and names the file in any error."""
+
+import json
+import pickle
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import torch
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+
+DAMAGE = (OSError, EOFError, ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise ZooError(f"{path} cannot be read: {str(error).rstrip('.')}. Get a fresh copy of it.") from error
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return dict(json.loads(path.read_bytes()))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """A state dict, from safetensors or from a PyTorch file that holds nothing else."""
+    with reading(path):
+        try:
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
+        except (RuntimeError, TypeError, LookupError, pickle.UnpicklingError, safetensors.SafetensorError) as error:
+            raise ValueError("it is damaged, or holds more than tensors") from error
