@@ -9,7 +9,7 @@ from PIL import Image
 
 import registry
 from zoo.core.randomness import Draws
-from zoo.datasets import ImageFolder, image_folder
+from zoo.datasets import ImageFolder, image_files
 from zoo.datasets.decoding import decode
 
 # Dark above and light below, so that a turn shows.
@@ -110,7 +110,7 @@ def test_the_fingerprint_follows_content_and_labels_but_not_place():
 
 def test_a_folder_larger_than_the_memory_budget_streams(monkeypatch):
     save(*(f"photos/{i}.png" for i in range(100)))
-    monkeypatch.setattr(image_folder, "MEMORY_BYTES", 1 << 19)
+    monkeypatch.setattr(image_files, "MEMORY_BYTES", 1 << 19)
     tracemalloc.start()
     data = split(size=256, holdout=0)
     assert all(data.batch(np.array([i]))["image"].mean() < 0 for i in range(100))

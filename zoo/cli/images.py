@@ -23,7 +23,8 @@ Steps = Annotated[int | None, Option(min=1, help="Steps of the sampler.")]
 @app.command()
 def sample(
     source: Source,
-    n: Annotated[int, Option("-n", min=1, help="How many.")] = 16,
+    n: Annotated[int | None, Option("-n", min=1, help="How many; by default 16, or one for each --text.")] = None,
+    text: Annotated[list[str] | None, Option(help="A sentence to draw. Several are taken in turn.")] = None,
     seed: Seed = 0,
     out: OutFolder = None,
     label: Annotated[list[str] | None, Option(help="A class by name. Several are taken in turn.")] = None,
@@ -42,8 +43,10 @@ def sample(
     from zoo.reports.pictures import save_grid, to_picture
 
     system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
-    options = _options(system, "sample", label=label, guidance=guidance, sampler=_sampler(system, sampler, steps))
-    folder, shown = out or new_folder(source), []
+    options = _options(
+        system, "sample", text=text, label=label, guidance=guidance, sampler=_sampler(system, sampler, steps)
+    )
+    n, folder, shown = n or len(text or ()) or 16, out or new_folder(source), []
     with progress("images", n) as advance:
         for chunk in system.chunks(n):
             images = system.sample(len(chunk), seed=seed, first=chunk.start, **options)

@@ -51,6 +51,9 @@ def build_parts(resolved: Resolved) -> Parts:
     )
     builder.finish()
     builder.attempt(("system",), lambda: parts.system.check(parts.data))
+    if spec.train.batch_size < (fewest := parts.system.smallest_batch * spec.train.accumulate):
+        message = f"the system compares the examples of a batch with each other. Use at least {fewest}."
+        builder.problems.append(resolved.problem(("train", "batch_size"), message))
     for name, metric in parts.metrics.items():
         builder.attempt(("metrics", name), lambda metric=metric: metric.check(parts.system))  # type: ignore[misc]
     builder.finish()

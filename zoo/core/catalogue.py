@@ -16,6 +16,7 @@ KINDS = {
     "architecture": "zoo.architectures",
     "dataset": "zoo.datasets",
     "edit": "zoo.edits",
+    "estimator": "zoo.estimators",
     "loss": "zoo.losses",
     "metric": "zoo.metrics",
     "optimizer": "zoo.optimizers",

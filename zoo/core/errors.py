@@ -1,7 +1,7 @@
 """Errors that mean "your input is wrong": the command line prints them without a traceback."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -72,3 +72,9 @@ def suggest(word: object, options: Iterable[str]) -> str:
     if not choices:
         return "There are none to choose from."
     return f"Choose from: {', '.join(choices[:20])}{', …' if len(choices) > 20 else '.'}"
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """The first items, each on an indented line of its own."""
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return "".join(f"\n  {item}" for item in [*items[:most], *rest])

@@ -39,3 +39,19 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             return dict(torch.load(path, map_location="cpu", weights_only=True))
         except (RuntimeError, TypeError, LookupError, pickle.UnpicklingError, safetensors.SafetensorError) as error:
             raise ValueError("it is damaged, or holds more than tensors") from error
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte-order mark, and with any line endings."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise ZooError(f"{path}, line {line}: the file is not UTF-8. Save it again as UTF-8.") from error
+    except OSError as error:
+        raise ZooError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, with their spaces tidied."""
+    return [" ".join(line.split()) for line in read_text(path).split("\n") if line.strip()]

@@ -1,14 +1,16 @@
 """The interface of data sets."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from zoo.core.errors import ZooError
 from zoo.core.markers import interface
-from zoo.core.randomness import Draws
+from zoo.core.randomness import Draws, derive_seed
 
 Batch = dict[str, Any]
 """Values by name, each with one row per example: tensors, or lists for what varies in length."""
@@ -26,10 +28,14 @@ class Split(ABC):
     Attributes:
         fingerprint: A hash of the content, wherever it is stored.
         classes: The name of each label, if there are labels.
+        captions: The sentences of each example, if there are any.
+        embeddings: Precomputed embeddings of those sentences, (examples, captions, width), if there are any.
     """
 
     fingerprint: str
     classes: tuple[str, ...] = ()
+    captions: Sequence[Sequence[str]] = ()
+    embeddings: NDArray[np.float32] | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -37,6 +43,27 @@ class Split(ABC):
     @abstractmethod
     def batch(self, indices: Indices, draws: Draws | None = None) -> Batch:
         """Loads examples, augmented if there are `draws`. Several threads may call it at once."""
+
+    def texts(self, numbers: Indices) -> Batch:
+        """Captions by number, with the "index" of their examples.
+
+        The numbers run through a caption of each example, in a fixed random order, then through the next of each.
+        """
+        if not self.captions:
+            raise ZooError("The data has no captions. Give some with --data captioned_images:PATH.")
+        rounds, places = np.divmod(numbers, len(self))
+        indices = chosen_rows(len(self), len(self))[places]
+        return self.text_batch(indices, rounds) | {"index": indices}
+
+    def text_batch(self, indices: Indices, choices: Indices) -> Batch:
+        """The "caption", and the "embedding" if there is one, that each choice picks, counting round and round."""
+        batch: Batch = {}
+        if self.captions:
+            owned = (self.captions[index] for index in indices)
+            batch["caption"] = [captions[k % len(captions)] for captions, k in zip(owned, choices, strict=True)]
+        if self.embeddings is not None:
+            batch["embedding"] = torch.from_numpy(self.embeddings[indices, choices % self.embeddings.shape[1]])
+        return batch
 
 
 @interface("dataset")
@@ -50,3 +77,8 @@ class Dataset(ABC):
     @abstractmethod
     def example(self, size: int) -> Batch:
         """A batch of the right shapes, made without reading anything."""
+
+
+def chosen_rows(count: int, at_most: int) -> Indices:
+    """A random choice of rows, in random order. It ignores the seed, so all runs meet the same examples."""
+    return np.random.default_rng(derive_seed("scored rows")).permutation(count)[:at_most]

@@ -11,16 +11,24 @@ from zoo.core.errors import ZooError
 from zoo.datasets.images import Pixels, to_images
 
 
-def decode(path: Path, size: int, channels: int) -> Pixels:
-    """The bytes (C, size, size) of a file's central square: upright, 8-bit, and white where transparent."""
+def open_image(path: Path, channels: int) -> Image.Image:
+    """A file's picture: upright, 8-bit, and white where it is transparent."""
     try:
         with Image.open(path) as file:
-            image = _flattened(ImageOps.exif_transpose(file), file.format)
+            return _flattened(ImageOps.exif_transpose(file), file.format).convert("RGB" if channels == 3 else "L")
+    except UnidentifiedImageError as error:
+        raise ZooError(f"{path}: it is not an image that Pillow reads") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "it is not an image that Pillow reads" if isinstance(error, UnidentifiedImageError) else error
-        raise ZooError(f"{path}: {getattr(error, 'strerror', None) or reason}") from error
-    square = ImageOps.fit(image.convert("RGB" if channels == 3 else "L"), (size, size), Image.Resampling.LANCZOS)
-    return np.atleast_3d(np.asarray(square)).transpose(2, 0, 1)
+        raise ZooError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def to_pixels(image: Image.Image) -> Pixels:
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def decode(path: Path, size: int, channels: int) -> Pixels:
+    """The bytes (C, size, size) of a file's central square."""
+    return to_pixels(ImageOps.fit(open_image(path, channels), (size, size), Image.Resampling.LANCZOS))
 
 
 def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:

@@ -1,27 +1,25 @@
 """A user's own images."""
 
-import hashlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, lru_cache
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
-import torch
 from PIL import Image
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
-from zoo.core.files import cache_folder, write_text
+from zoo.core.hashing import json_fingerprint
 from zoo.core.markers import Fraction
-from zoo.core.progress import note, progress
+from zoo.core.progress import note
 from zoo.core.reading import reading
-from zoo.datasets.base import Indices, SplitName
+from zoo.datasets.base import SplitName
 from zoo.datasets.decoding import decode
-from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, composed, list_files, stamp
+from zoo.datasets.image_files import open_files
+from zoo.datasets.images import Channels, ImageDataset, Images, Side
+from zoo.datasets.sources import as_folder, composed, list_files
 
 # HEIC is listed so that it is reported as unreadable, instead of being passed over.
 SUFFIXES = {
@@ -29,9 +27,6 @@ SUFFIXES = {
     *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
 }
 TEST_FOLDERS = ("test", "val", "valid", "validation")
-MEMORY_BYTES = 1 << 30
-"""Decoded images are kept in memory up to this size; the rest are decoded again when needed."""
-FILES_PER_TASK = 64
 
 
 @register("dataset", "image_folder")
@@ -45,6 +40,7 @@ class ImageFolder(ImageDataset):
     """
 
     PASSED_OVER: tuple[str, ...] = ()
+    COMPANIONS: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -62,43 +58,22 @@ class ImageFolder(ImageDataset):
         listing = self._listing[split]
         if not listing:
             return None
-        files = list(listing)
-
-        @lru_cache(maxsize=MEMORY_BYTES // (self.channels * self.size**2))
-        def pixels(index: int) -> Pixels:
-            return decode(files[index], self.size, self.channels)
-
-        def load(indices: Indices) -> Pixels:
-            return np.stack([pixels(index) for index in indices.tolist()])
-
-        def check(index: int) -> bytes | ZooError:
-            try:
-                pixels(index)
-            except ZooError as error:
-                return error
-            with files[index].open("rb") as file:
-                return hashlib.file_digest(file, "sha256").digest()
-
-        # Every file is decoded once before training, so that a bad one is named now and not hours in.
-        record = cache_folder("fingerprints") / stamp(files)
-        if not record.exists():
-            tasks = [range(len(files))[i : i + FILES_PER_TASK] for i in range(0, len(files), FILES_PER_TASK)]
-            results = []
-            with (
-                ThreadPoolExecutor(torch.get_num_threads()) as pool,
-                progress("checking", len(files)) as advance,
-            ):
-                for result in chain.from_iterable(pool.map(lambda task: list(map(check, task)), tasks)):
-                    results.append(result)
-                    advance()
-            write_text(record, _fingerprint(results))
-
-        classes = self._classes
+        files, classes, size, channels = list(listing), self._classes, self.size, self.channels
+        pixels, content = open_files(files, lambda index: decode(files[index], size, channels), channels * size**2)
         numbers = {name: number for number, name in enumerate(classes)}
-        labels = np.array([numbers[name] for name in listing.values()]) if classes else None
-        labelling = repr(list(listing.values()) if classes else [])
-        fingerprint = hashlib.sha256((record.read_text() + labelling).encode()).hexdigest()
-        return Images(len(files), load, fingerprint, labels, classes)
+        return Images(
+            count=len(files),
+            load=lambda indices: np.stack([pixels(index) for index in indices.tolist()]),
+            fingerprint=json_fingerprint([content, list(listing.values()) if classes else []]),
+            labels=np.array([numbers[name] for name in listing.values()]) if classes else None,
+            classes=classes,
+        )
+
+    @cached_property
+    def _everything(self) -> list[Path]:
+        if self.root is None:
+            raise ZooError('the data set needs a "root". Give a folder of images with --data PATH.')
+        return [file for file in list_files(as_folder(Path(self.root))) if file.name not in self.PASSED_OVER]
 
     @cached_property
     def _classes(self) -> tuple[str, ...]:
@@ -111,11 +86,9 @@ class ImageFolder(ImageDataset):
     @cached_property
     def _listing(self) -> dict[SplitName, dict[Path, str]]:
         """Each split's files, with the name of the subfolder that each lies in."""
-        if self.root is None:
-            raise ZooError('image_folder needs a "root". Give one with --data image_folder:PATH.')
-        everything = [file for file in list_files(as_folder(Path(self.root))) if file.name not in self.PASSED_OVER]
-        files = [file for file in everything if file.suffix.lower() in SUFFIXES]
-        others = Counter(file.suffix or file.name for file in everything if file.suffix.lower() not in SUFFIXES)
+        files = [file for file in self._everything if file.suffix.lower() in SUFFIXES]
+        expected = {*SUFFIXES, *(self.COMPANIONS if files else ())}
+        others = Counter(file.suffix or file.name for file in self._everything if file.suffix.lower() not in expected)
         passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(5))
         if not files:
             found = f"only other files ({passed_over})" if others else "nothing"
@@ -163,11 +136,3 @@ def _subfolder(file: Path, top: Path, depth: int = 0) -> str:
 
 def _labelled(files: list[Path], top: Path) -> dict[Path, str]:
     return {file: _subfolder(file, top, depth=1) for file in files}
-
-
-def _fingerprint(results: list[bytes | ZooError]) -> str:
-    """Hashes the files' hashes, or names the files that could not be read."""
-    if errors := [str(result) for result in results if isinstance(result, ZooError)]:
-        listed = "\n  ".join([*errors[:20], *([f"and {len(errors) - 20} more"] if errors[20:] else [])])
-        raise ZooError(f"{len(errors)} of the images cannot be read. Convert or remove them:\n  {listed}")
-    return hashlib.sha256(b"".join(result for result in results if isinstance(result, bytes))).hexdigest()

@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, get_args
 
 import numpy as np
@@ -14,6 +14,7 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.errors import ZooError, suggest
+from zoo.core.hashing import json_fingerprint
 from zoo.core.randomness import Draws, derive_seed
 from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, Split, SplitName
 
@@ -34,7 +35,9 @@ class Images:
         fingerprint: A hash of the content.
         labels: The class of each image, if known.
         classes: The name of each class.
-        captions: A sentence for each image, if known.
+        captions: The sentences of each image, if known.
+        embeddings: Precomputed embeddings of those sentences, (count, captions, width).
+        crop: Like `load`, for training: also takes where to crop each image, as (N, 2) numbers on [0, 1).
     """
 
     count: int
@@ -42,7 +45,14 @@ class Images:
     fingerprint: str
     labels: Indices | None = None
     classes: tuple[str, ...] = ()
-    captions: Sequence[str] | None = None
+    captions: Sequence[Sequence[str]] = ()
+    embeddings: NDArray[np.float32] | None = None
+    crop: Callable[[Indices, NDArray[np.float32]], Pixels] | None = None
+
+    def with_text(self, captions: Sequence[Sequence[str]], embeddings: NDArray[np.float32] | None = None) -> "Images":
+        embedded = None if embeddings is None else hashlib.sha256(np.ascontiguousarray(embeddings).data).hexdigest()
+        fingerprint = json_fingerprint([self.fingerprint, captions, embedded])
+        return replace(self, captions=captions, embeddings=embeddings, fingerprint=fingerprint)
 
     @classmethod
     def in_memory(cls, pixels: Pixels, labels: Indices | None, classes: Sequence[str]) -> "Images":
@@ -108,21 +118,26 @@ class _ImageSplit(Split):
     def __init__(self, dataset: ImageDataset, images: Images, rows: Indices, fingerprint: str) -> None:
         self.dataset, self.images, self.rows = dataset, images, rows
         self.fingerprint, self.classes = fingerprint, images.classes
+        if images.captions:
+            self.captions = [images.captions[row] for row in rows]
+        if images.embeddings is not None:
+            self.embeddings = images.embeddings[rows]
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def batch(self, indices: Indices, draws: Draws | None = None) -> Batch:
         rows, dataset = self.rows[indices], self.dataset
-        image = to_images(self.images.load(rows), dataset.size, dataset.channels)
+        crop = self.images.crop
+        pixels = crop(rows, draws.uniform("crop", 2).numpy()) if crop and draws else self.images.load(rows)
+        image = to_images(pixels, dataset.size, dataset.channels)
         if draws and dataset.flip:
             image = torch.where(draws.uniform("flip", 1, 1, 1) < 0.5, image.flip(3), image)
         batch: Batch = {"image": image}
         if self.images.labels is not None:
             batch["label"] = torch.from_numpy(self.images.labels[rows])
-        if self.images.captions is not None:
-            batch["caption"] = [self.images.captions[row] for row in rows]
-        return batch
+        choices = draws.integers("caption", 1 << 30).numpy() if draws else np.zeros_like(indices)
+        return batch | self.text_batch(indices, choices)
 
 
 def to_images(pixels: Pixels, size: int, channels: int) -> Tensor:

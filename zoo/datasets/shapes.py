@@ -24,9 +24,9 @@ COLOURS = {
     "cyan": (0, 1, 1),
 }
 POSITIONS = (
-    ("at the top left", "at the top", "at the top right"),
-    ("on the left", "in the centre", "on the right"),
-    ("at the bottom left", "at the bottom", "at the bottom right"),
+    *("at the top left", "at the top", "at the top right"),
+    *("on the left", "in the centre", "on the right"),
+    *("at the bottom left", "at the bottom", "at the bottom right"),
 )
 RADIUS = (0.18, 0.23)
 OFFSET = (-0.15, 0.15)
@@ -61,6 +61,7 @@ class Shapes(ImageDataset):
     Args:
         count: Training images. The test split has a fifth as many.
         label: The factor that serves as the class label.
+        hide_combinations: Keep a sixth of the combinations of colour and position for the test split alone.
         seed: Seeds the factors.
     """
 
@@ -71,10 +72,11 @@ class Shapes(ImageDataset):
         channels: Channels = 3,
         count: PositiveInt = 20_000,
         label: Literal["shape", "colour"] = "shape",
+        hide_combinations: bool = False,
         seed: NonNegativeInt = 0,
     ) -> None:
         super().__init__(size=size, channels=channels)
-        self.count, self.label, self.seed = count, label, seed
+        self.count, self.label, self.hide_combinations, self.seed = count, label, hide_combinations, seed
 
     def factors(self, split: SplitName) -> Factors:
         """The true factors of every image in a split."""
@@ -83,7 +85,11 @@ class Shapes(ImageDataset):
         shape, colour, *rest = torch.from_numpy(draws).T
         ranges = (RADIUS, OFFSET, OFFSET, BRIGHTNESS)
         continuous = ((low + (high - low) * u).float() for u, (low, high) in zip(rest, ranges, strict=True))
-        return Factors((shape * len(SHAPES)).long(), (colour * len(COLOURS)).long(), *continuous)
+        factors = Factors((shape * len(SHAPES)).long(), (colour * len(COLOURS)).long(), *continuous)
+        if split == "test" or not self.hide_combinations:
+            return factors
+        others = 1 + (colour * (len(COLOURS) - 1)).long()  # any colour but the one hidden at this position
+        return factors._replace(colour=(cells(factors) + others) % len(COLOURS))
 
     def read(self, split: SplitName) -> Images:
         factors = self.factors(split)
@@ -93,7 +99,7 @@ class Shapes(ImageDataset):
 
         labels, classes = (factors.shape, SHAPES) if self.label == "shape" else (factors.colour, tuple(COLOURS))
         fingerprint = hashlib.sha256(b"".join(factor.numpy().tobytes() for factor in factors)).hexdigest()
-        return Images(len(labels), load, fingerprint, labels.numpy(), classes, describe(factors))
+        return Images(len(labels), load, fingerprint, labels.numpy(), classes, [[text] for text in describe(factors)])
 
 
 def render(factors: Factors, size: int) -> Tensor:
@@ -120,19 +126,29 @@ def measure(images: Tensor) -> Factors:
     return Factors(shape, colour, radius, x, y, brightness)
 
 
+def cells(factors: Factors) -> Tensor:
+    """Which of the nine `POSITIONS` each shape is in."""
+    return 3 * _band(factors.y, OFFSET, 3) + _band(factors.x, OFFSET, 3)
+
+
+def is_hidden(factors: Factors) -> Tensor:
+    """Whether each combination of colour and position is one that `hide_combinations` keeps from training."""
+    return factors.colour == cells(factors) % len(COLOURS)
+
+
 def describe(factors: Factors) -> list[str]:
     """Captions such as "a small red circle at the top left on a dark background"."""
-
-    def band(value: float, limits: tuple[float, float], bands: int) -> int:
-        return min(max(int((value - limits[0]) / (limits[1] - limits[0]) * bands), 0), bands - 1)
-
-    colours = list(COLOURS)
+    sizes, shades = _band(factors.radius, RADIUS, 2), _band(factors.brightness, BRIGHTNESS, 2)
+    rows = torch.stack([sizes, factors.colour, factors.shape, cells(factors), shades], 1).tolist()
     return [
-        f"a {('small', 'large')[band(radius, RADIUS, 2)]} {colours[colour]} {SHAPES[shape]} "
-        f"{POSITIONS[band(y, OFFSET, 3)][band(x, OFFSET, 3)]} "
-        f"on a {('dark', 'light')[band(brightness, BRIGHTNESS, 2)]} background"
-        for shape, colour, radius, x, y, brightness in zip(*(factor.tolist() for factor in factors), strict=True)
+        f"a {('small', 'large')[size]} {list(COLOURS)[colour]} {SHAPES[shape]} {POSITIONS[cell]} "
+        f"on a {('dark', 'light')[shade]} background"
+        for size, colour, shape, cell, shade in rows
     ]
+
+
+def _band(values: Tensor, limits: tuple[float, float], bands: int) -> Tensor:
+    return ((values - limits[0]) / (limits[1] - limits[0]) * bands).long().clamp(0, bands - 1)
 
 
 def _centres(size: int) -> Tensor:

@@ -6,7 +6,7 @@ import pickle
 import tarfile
 import unicodedata
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,7 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def stamp(files: list[Path]) -> str:
+def stamp(files: Sequence[Path]) -> str:
     """A cache key that changes when any of the files is moved or modified."""
     digest = hashlib.sha256()
     for file in files:

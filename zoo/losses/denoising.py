@@ -1,6 +1,9 @@
 """Squared errors for diffusion. They differ only in how they weight the steps, and suit any prediction."""
 
+from typing import Annotated
+
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from zoo.core.catalogue import register
@@ -28,3 +31,19 @@ class VelocityMSE(nn.Module):
 
     def forward(self, predicted_v: Tensor, v: Tensor) -> Tensor:
         return F.mse_loss(predicted_v, v)
+
+
+@register("loss", "capped_v_mse")
+class CappedVelocityMSE(nn.Module):
+    """The mean of min(1 + SNR, cap)·(x_0 − x̂_0)²: the v loss, with its weight capped as in Hang et al. (2023).
+
+    Args:
+        cap: The largest weight. At 1 this is the x_0 loss.
+    """
+
+    def __init__(self, *, cap: Annotated[float, Field(ge=1)] = 5.0) -> None:
+        super().__init__()
+        self.cap = cap
+
+    def forward(self, predicted_x0: Tensor, x0: Tensor, snr: Tensor) -> Tensor:
+        return ((1 + snr).clamp(max=self.cap) * (predicted_x0 - x0).square()).mean()

@@ -5,14 +5,12 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
-from zoo.core.randomness import derive_seed
-from zoo.datasets.base import Dataset, EmptySplitError, Indices, Split, SplitName
+from zoo.datasets.base import Dataset, EmptySplitError, Split, SplitName
 
 Value = TypeVar("Value")
 
@@ -101,11 +99,6 @@ class Metric(ABC):
     @abstractmethod
     def __call__(self, subject: Subject) -> list[Score]:
         """The scores, which repeat under the subject's seed."""
-
-
-def chosen_rows(count: int, at_most: int) -> Indices:
-    """A random choice of rows, in random order. It ignores the seed, so all runs meet the same examples."""
-    return np.random.default_rng(derive_seed("scored rows")).permutation(count)[:at_most]
 
 
 def mean_score(name: str, values: Tensor, protocol: Mapping[str, Any]) -> Score:

@@ -9,9 +9,9 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.datasets.base import Batch, Split, SplitName
+from zoo.datasets.base import Batch, Split, SplitName, chosen_rows
 from zoo.losses.correlation import correlation
-from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, chosen_rows, mean_score
+from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, mean_score
 from zoo.systems.ogan import OGAN
 
 Samples = Annotated[int, Field(ge=2)]

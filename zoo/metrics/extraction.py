@@ -14,10 +14,10 @@ from zoo.core.devices import image_chunks
 from zoo.core.files import atomic, cache_folder
 from zoo.core.hashing import json_fingerprint
 from zoo.core.progress import progress
-from zoo.datasets.base import Indices, Split, SplitName
+from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.datasets.image_folder import SampleFolder
 from zoo.datasets.images import to_bytes
-from zoo.metrics.base import Subject, chosen_rows
+from zoo.metrics.base import Subject
 
 PUBLISHED_SAMPLES = 50_000
 CHUNK_SIDE = 64  # chunks are sized as for images of this side, whatever the network enlarges them to

@@ -11,8 +11,8 @@ from torch import Tensor
 from zoo.core.catalogue import register
 from zoo.core.progress import progress
 from zoo.core.randomness import SampleNoise
-from zoo.datasets.base import SplitName
-from zoo.metrics.base import Metric, Score, Subject, chosen_rows, mean_score
+from zoo.datasets.base import SplitName, chosen_rows
+from zoo.metrics.base import Metric, Score, Subject, mean_score
 from zoo.schedules.base import NoiseSchedule, Variance
 from zoo.systems.ddpm import DDPM
 

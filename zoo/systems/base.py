@@ -34,12 +34,14 @@ class System(nn.Module):
         tensors: The class of the tensors that it publishes to its losses.
         spec: The spec that it was built from, if any.
         needs_data: Whether it trains on the batches of a data set.
+        smallest_batch: The fewest examples that it can take a step on.
         usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
     """
 
     tensors: ClassVar[type[Tensors[Any]]]
     usual_metrics: tuple[str, ...] = ()
     needs_data = True
+    smallest_batch = 1
     spec: Spec | None = None
     frozen = False
     _precision: Precision = "auto"
@@ -91,6 +93,9 @@ class System(nn.Module):
 
     def prepare(self, split: Split | None) -> None:
         """Takes what it needs from the training data, such as class names, before the first step."""
+
+    def attach(self, split: Split | None) -> None:
+        """Readies what it does not save, such as caches, whenever training starts or resumes."""
 
     def conflicts(self, source: Self) -> list[str]:
         """The parameters, other than networks, that must match a checkpoint's to fine-tune it, but do not."""

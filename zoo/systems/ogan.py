@@ -103,6 +103,7 @@ class OGAN(LatentGenerator):
     """
 
     tensors = OGANTensors
+    smallest_batch = 2
     usual_metrics = ("latent_correlation", "reconstruction")
 
     def __init__(

@@ -1,5 +1,6 @@
 """A dry run of one training step on the meta device: no data, no weights and no real memory."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import torch
@@ -32,6 +33,15 @@ class Cost:
     stages: dict[str, "Cost"] = field(default_factory=dict)
 
 
+class _NoModules(nullcontext[None]):
+    """Counts FLOPs in total only. The hooks that count them by module fail on a gradient penalty."""
+
+    parents = frozenset({"Global"})
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
 def dry_run(resolved: Resolved) -> Cost:
     """Runs the networks and losses of a spec, and of its stages, once."""
     spec, size = resolved.spec, resolved.spec.train.batch_size
@@ -41,12 +51,14 @@ def dry_run(resolved: Resolved) -> Cost:
     system = parts.system
     trains = not spec.weights and (batch or not system.needs_data)
     tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
-    with FlopCounterMode(display=False) as counter:
-        try:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = _NoModules()  # type: ignore[assignment]
+    try:
+        with counter:
             for objective in objectives(system) if trains else []:
                 objective.backward(tensors, "fp32")
-        except (RuntimeError, ValueError) as error:
-            raise SpecError([resolved.problem(("system",), f"a training step fails: {error}")]) from error
+    except (RuntimeError, ValueError) as error:
+        raise SpecError([resolved.problem(("system",), f"a training step fails: {error}")]) from error
     sizes = {name: sum(p.numel() for p in child.parameters()) for name, child in system.named_children()}
     return Cost(
         parameters=sum(p.numel() for p in system.parameters()),

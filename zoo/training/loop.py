@@ -63,6 +63,8 @@ def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None
         state = run.load_checkpoint()
         if state:
             learner.load_state_dict(state)
+        for system in {learner.system, learner.result}:
+            system.attach(plan.split)
         run.update(status="running", step=learner.step, identity=plan.identity, fingerprints=plan.fingerprints)
         run.update(**_environment(plan, device))
         write_text(run.spec_file, spec_text)

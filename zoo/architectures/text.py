@@ -1,0 +1,174 @@
+"""Text encoders that need no download."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from zoo.core.catalogue import register
+from zoo.core.errors import ArgumentError, ZooError
+from zoo.core.markers import interface
+from zoo.core.progress import note
+from zoo.datasets.base import Batch, Split
+
+PADDING, UNKNOWN, RESERVED = 0, 1, 2
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[^\W_]|[\u0300-\u036f\u0900-\u0963])+")
+
+
+@interface("architecture")
+class TextEncoder(nn.Module):
+    """Turns sentences into embeddings (N, width), in two steps: `read`, which learns nothing, then `forward`.
+
+    Attributes:
+        width: The length of an embedding.
+        blank: What `read` gives for one sentence, in shape and type.
+    """
+
+    width: int
+    blank: Tensor
+
+    def read(self, sentences: Sequence[str]) -> Tensor:
+        """Tokens or fixed embeddings, with a row for each sentence."""
+        raise NotImplementedError
+
+    def read_batch(self, batch: Batch) -> Tensor:
+        return self.read(batch["caption"])
+
+    def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """A feature for each token, (N, L, width), and which of them are not padding, (N, L)."""
+        raise NotImplementedError
+
+    def remarks(self, sentences: Sequence[str]) -> list[str]:
+        """What a user should know about how these sentences will be read."""
+        return []
+
+    def prepare(self, split: Split) -> None:
+        """Learns what it needs from the training captions, before the first step."""
+
+    def attach(self, split: Split) -> None:
+        """Readies caches for the training captions, whenever training starts or resumes."""
+
+
+@register("architecture", "word_encoder", example={"width": 8, "vocabulary": 50})
+class WordEncoder(TextEncoder):
+    """Word embeddings, mixed with their neighbours' and averaged. It trains with the system.
+
+    Its vocabulary comes from the training captions, and is saved with the weights.
+
+    Args:
+        width: The length of an embedding.
+        vocabulary: How many words there is room for. The commonest are kept.
+        max_words: Words beyond this many are ignored.
+    """
+
+    def __init__(
+        self, *, width: Annotated[int, Field(ge=2)] = 128, vocabulary: PositiveInt = 5000, max_words: PositiveInt = 32
+    ) -> None:
+        super().__init__()
+        self.width, self.max_words, self.blank = width, max_words, torch.zeros(max_words, dtype=torch.int64)
+        self.embedding = nn.Embedding(vocabulary + RESERVED, width, padding_idx=PADDING)
+        nn.init.zeros_(self.embedding.weight[UNKNOWN])  # training may never meet one
+        self.context = nn.Conv1d(width, width, 3, padding=1)
+        self.numbers: dict[str, int] = {}
+
+    def prepare(self, split: Split) -> None:
+        counts = Counter(word for captions in split.captions for caption in captions for word in tokenize(caption))
+        room = self.embedding.num_embeddings - RESERVED
+        if len(counts) > room:
+            note(f"The captions have {len(counts):,} different words. The vocabulary keeps the commonest {room:,}.")
+        self.set_extra_state({"words": sorted(counts, key=lambda word: (-counts[word], word))[:room]})
+
+    def read(self, sentences: Sequence[str]) -> Tensor:
+        rows = [[self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)] for sentence in sentences]
+        padded = [(row + [PADDING] * self.max_words)[: self.max_words] for row in rows]
+        return torch.tensor(padded).to(self.embedding.weight.device)
+
+    def remarks(self, sentences: Sequence[str]) -> list[str]:
+        words = [tokenize(sentence) for sentence in sentences]
+        unknown = sorted({word for each in words for word in each} - self.numbers.keys())
+        remarks = [f"The model has never seen these words, and ignores them: {', '.join(unknown)}"] * bool(unknown)
+        if max(map(len, words)) > self.max_words:
+            remarks.append(f"The model reads only the first {self.max_words} words of a sentence.")
+        return remarks
+
+    def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        return self._features(self.read(sentences))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        features, known = self._features(tokens)
+        total = (features * known[:, :, None]).sum(1) / known.sum(1, keepdim=True).clamp(min=1)
+        return F.layer_norm(total, [self.width])
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"words": list(self.numbers)}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.numbers = {word: number for number, word in enumerate(state["words"], start=RESERVED)}
+
+    def _features(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        known = tokens >= RESERVED
+        embedded = self.embedding(tokens) * known[:, :, None]
+        return embedded + F.gelu(self.context(embedded.mT)).mT, known
+
+
+class FixedEncoder(TextEncoder):
+    """Embeddings that come from elsewhere, centred and scaled by the training captions' statistics.
+
+    Raw ones differ little from one another, and condition a generator far more slowly.
+    """
+
+    def __init__(self, width: int, standardize: bool) -> None:
+        super().__init__()
+        self.width, self.standardize, self.blank = width, standardize, torch.zeros(width)
+        self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(()))
+
+    def fit(self, embeddings: Tensor) -> None:
+        if self.standardize:
+            self.mean.copy_(embeddings.mean(0))
+            self.scale.copy_(embeddings.var(0, correction=0).mean().sqrt().clamp(min=1e-6))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return (embeddings - self.mean) / self.scale
+
+
+@register("architecture", "precomputed_text")
+class PrecomputedText(FixedEncoder):
+    """The embeddings that come with the data, such as CUB's char-CNN-RNN pickles. It cannot read new sentences.
+
+    Args:
+        width: The length of an embedding.
+        standardize: Centre and scale the embeddings. StackGAN does not.
+    """
+
+    def __init__(self, *, width: PositiveInt = 1024, standardize: bool = False) -> None:
+        super().__init__(width, standardize)
+
+    def prepare(self, split: Split) -> None:
+        if split.embeddings is None:
+            raise ArgumentError("type", 'the data has no embeddings. For cub, set "embeddings": true.')
+        if (width := split.embeddings.shape[-1]) != self.width:
+            raise ArgumentError("width", f"the data's embeddings have {width} values. Set this to {width}.")
+        self.fit(torch.from_numpy(split.embeddings).flatten(0, 1))
+
+    def read_batch(self, batch: Batch) -> Tensor:
+        if "embedding" not in batch:
+            raise ZooError('This model needs data with precomputed embeddings. For cub, set "embeddings": true.')
+        return torch.as_tensor(batch["embedding"], device=self.mean.device)
+
+    def read(self, sentences: Sequence[str]) -> Tensor:
+        raise ZooError(
+            "This model cannot draw a new sentence: it was trained on precomputed embeddings, and the network that "
+            "made them is no part of it. Sample without text, or train with a pretrained_text or word_encoder."
+        )
+
+
+def tokenize(sentence: str) -> list[str]:
+    return WORD.findall(unicodedata.normalize("NFKC", sentence).casefold())

@@ -1,0 +1,138 @@
+"""A user's own images with their captions."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from zoo.core.catalogue import register
+from zoo.core.errors import ZooError, listed, suggest
+from zoo.core.markers import Fraction
+from zoo.core.reading import read_lines, read_text
+from zoo.datasets.base import SplitName
+from zoo.datasets.image_folder import ImageFolder
+from zoo.datasets.images import Channels, Images, Side
+from zoo.datasets.sources import composed
+
+TABLES = ("metadata.jsonl", "metadata.csv")
+FILE_COLUMN = "file_name"
+CAPTION_COLUMNS = ("text", "caption", "captions", "prompt")
+
+
+@register("dataset", "captioned_images")
+class CaptionedImages(ImageFolder):
+    """An image folder with captions: a line for each in a `.txt` beside the image, or rows of a table.
+
+    The table is a `metadata.jsonl` or `metadata.csv` as in Hugging Face image folders, whose "file_name" is
+    relative to the table. An image may have several rows, or a list of captions.
+
+    Args:
+        column: The table's column of captions; null takes "text", "caption", "captions" or "prompt".
+    """
+
+    COMPANIONS = (".txt", ".jsonl", ".csv")
+
+    def __init__(
+        self,
+        *,
+        root: Path | None = None,
+        size: Side = 64,
+        channels: Channels = 3,
+        flip: bool = False,
+        holdout: Fraction = 0.1,
+        column: str | None = None,
+    ) -> None:
+        super().__init__(root=root, size=size, channels=channels, flip=flip, holdout=holdout)
+        self.column = column
+
+    def read(self, split: SplitName) -> Images | None:
+        captions = [self._captions(file) for file in self._listing[split]]
+        if bare := [file for file, found in zip(self._listing[split], captions, strict=True) if not found]:
+            fix = f"Add a .txt of the same name, or a row in {' or '.join(TABLES)}"
+            raise ZooError(f"{len(bare)} of the images have no caption. {fix}:{listed(bare)}")
+        images = super().read(split)
+        # Subfolders here are as often shards as classes, so they give no labels.
+        return images and replace(images, labels=None, classes=()).with_text(captions)
+
+    def _captions(self, image: Path) -> list[str]:
+        tabled, beside = self._tabled.get(_key(image)), self._text_files.get(_key(image.with_suffix("")))
+        written = read_lines(beside) if beside else []
+        if tabled and written and tabled != written:
+            raise ZooError(f"{image} has different captions in {beside} and in a table. Keep one.")
+        return tabled or written
+
+    @cached_property
+    def _text_files(self) -> dict[str, Path]:
+        return {_key(file.with_suffix("")): file for file in self._everything if file.suffix.lower() == ".txt"}
+
+    @cached_property
+    def _tabled(self) -> dict[str, list[str]]:
+        captions: dict[str, list[str]] = {}
+        present = set(map(_key, self._everything))
+        for table in [file for file in self._everything if file.name.lower() in TABLES]:
+            for line, row in (_json_rows if table.suffix.lower() == ".jsonl" else _csv_rows)(table):
+                try:
+                    name, texts = self._entry({key.strip().lower(): value for key, value in row.items()})
+                    if (key := _key(table.parent / name.replace("\\", "/"))) not in present:
+                        raise ZooError(f'there is no file "{name}". Correct the name, or remove the row.')
+                except ZooError as error:
+                    raise ZooError(f"{table}, line {line}: {error}") from error
+                captions[key] = list(dict.fromkeys([*captions.get(key, []), *texts]))
+        return captions
+
+    def _entry(self, row: dict[str, Any]) -> tuple[str, list[str]]:
+        if not isinstance(row.get(FILE_COLUMN), str):
+            raise ZooError(f'it needs a "{FILE_COLUMN}", and has {", ".join(row)}.')
+        columns = [name for name in ([self.column.lower()] if self.column else CAPTION_COLUMNS) if name in row]
+        if len(columns) != 1:
+            advice = suggest(self.column or "", row.keys() - {FILE_COLUMN})
+            raise ZooError(f'it is not clear which column holds the captions. Set the data\'s "column". {advice}')
+        texts = row[columns[0]] if isinstance(row[columns[0]], list) else [row[columns[0]]]
+        if not all(isinstance(text, str) for text in texts):
+            raise ZooError(f'"{columns[0]}" must be text, or a list of texts.')
+        return row[FILE_COLUMN].strip(), [" ".join(text.split()) for text in texts if text.strip()]
+
+
+def _key(path: Path) -> str:
+    return composed(os.path.normpath(path))
+
+
+def _json_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(read_text(table).split("\n"), start=1):
+        try:
+            row = json.loads(line) if line.strip() else None
+        except json.JSONDecodeError as error:
+            raise ZooError(
+                f"{table}, line {number}, column {error.colno}: {error.msg}. Write one JSON object to a line."
+            ) from error
+        if isinstance(row, dict):
+            yield number, row
+        elif line.strip():
+            raise ZooError(f"{table}, line {number}: write one JSON object to a line.")
+
+
+def _csv_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows below the header, which is the first line that has the file column under some separator."""
+    text = read_text(table)
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+        except csv.Error:  # a field without end, under the wrong separator or after a stray quote
+            continue
+        for position, (_, header) in enumerate(rows):
+            if FILE_COLUMN not in [cell.strip().lower() for cell in header]:
+                continue
+            for line, row in rows[position + 1 :]:
+                if any(cell.strip() for cell in row[len(header) :]):
+                    raise ZooError(
+                        f'{table}, line {line}: more cells than columns. Quote a caption that holds "{separator}".'
+                    )
+                yield line, dict(zip(header, row + [""] * len(header), strict=False))
+            return
+    raise ZooError(f'{table} has no header with a "{FILE_COLUMN}" column, or has an unclosed quote.')
