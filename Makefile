@@ -20,7 +20,7 @@ schema: .venv/installed
 	$(BIN)/zoo schema > specs/schema.json
 
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.ddpm_speed
+	for system in ddpm ogan directions stackgan; do $(BIN)/python -m benchmarks.$${system}_speed || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,8 @@
 import json
 import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+START = Path.cwd()
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
@@ -48,15 +53,44 @@ def real_data():
     return find
 
 
-START = Path.cwd()
+def on_the_hub(name):
+    try:
+        return as_local(name, "*.json", "vocab.txt", "*model.safetensors")
+    except ZooError as error:
+        unavailable(f"needs a hub model: {error}")
 
 
 @pytest.fixture(scope="session")
 def published_ddpm():
-    try:
-        return as_local("hf:google/ddpm-cifar10-32", "*.json", "*.safetensors")
-    except ZooError as error:
-        unavailable(f"needs a hub model: {error}")
+    return on_the_hub("hf:google/ddpm-cifar10-32")
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    on_the_hub("hf:timm/resnet18.a1_in1k")
+    return "resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    on_the_hub(name := "hf:sentence-transformers/all-MiniLM-L6-v2")
+    return name
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves the test's folder on the loopback address, and records the requests."""
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}/", requests
+        http.shutdown()
 
 
 @pytest.fixture

@@ -5,6 +5,9 @@ import os
 import pytest
 import torch
 
+from zoo.core.randomness import Draws
+from zoo.training.gradients import objectives
+
 TINY_DDPM = {
     "data": {"type": "shapes", "size": 8, "count": 40},
     "system": {
@@ -41,3 +44,46 @@ def same_weights(a, b):
         torch.equal(value, second[name]) if torch.is_tensor(value) else value == second[name]
         for name, value in first.items()
     )
+
+
+def gradients(system, batch, seed=0):
+    """Runs every phase's backward pass without stepping, and returns the tensors and the logged values."""
+    tensors = system.tensors(system, batch, Draws(seed, 1, len(batch["image"])))
+    logged = {name: value for phase in objectives(system) for name, value in phase.backward(tensors, "fp32").items()}
+    return tensors, logged
+
+
+def gradients_of(network):
+    return {name: parameter.grad for name, parameter in network.named_parameters()}
+
+
+def tiny(name, *ablations):
+    """A quick spec, with ablations, at a size that takes a moment."""
+    return {"extends": [f"specs/quick/{name}.json", *(f"specs/ablations/{each}.json" for each in ablations)]} | TINY[
+        name
+    ]
+
+
+FEW_STEPS = {"steps": 3, "batch_size": 8, "log_every": 1, "precision": "fp32", "device": "cpu"}
+TINY = {
+    "ogan": {
+        "data": {"size": 16, "count": 200},
+        "system": {"generator": {"latent_dim": 8, "width": 8}, "encoder": {"width": 8}},
+        "train": FEW_STEPS,
+        "metrics": {"correlation": {"samples": 64}},
+    },
+    "mi_stackgan": {
+        "data": {"size": 16, "count": 100},
+        "system": {
+            "text_encoder": {"width": 8, "vocabulary": 40},
+            "generator": {"width": 4, "condition_dim": 4, "noise_dim": 3},
+            "discriminator": {"width": 4},
+        },
+        "train": FEW_STEPS,
+    },
+}
+TINY["latent_directions"] = {
+    "stages": {"generator": TINY["ogan"]},
+    "train": FEW_STEPS,
+    "metrics": {"error": {"samples": 4}, "cross_talk": {"samples": 4}},
+}

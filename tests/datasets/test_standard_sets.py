@@ -4,9 +4,6 @@ import os
 import pickle
 import shutil
 import tarfile
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -47,22 +44,6 @@ def write_mnist(write, suffix=".gz"):
     for prefix, rows in {"train": slice(0, 15), "t10k": slice(15, 20)}.items():
         for name, array in {"images-idx3": PIXELS[rows, 0, :28, :28], "labels-idx1": LABELS[rows]}.items():
             write(f"mnist/{prefix}-{name}-ubyte{suffix}", gzip.compress(idx(array)) if suffix else idx(array))
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """Serves the test's folder on the loopback address, and records the requests."""
-    requests = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            requests.append(self.path)
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{http.server_port}/", requests
-        http.shutdown()
 
 
 @pytest.mark.parametrize("release", ["binary", "python"])

@@ -60,7 +60,7 @@ class BigGANDeep(ClassGenerator):
         self.plan = [row for a, b in pairwise(MULTIPLIERS[size]) for row in ([False, a, a], [True, a, b])]
         self.embeddings = nn.Linear(classes, latent_dim, bias=False)
         self.gen_z = nn.Linear(2 * latent_dim, 16 * 16 * width)
-        self.layers = nn.ModuleList(Block(width * a, width * b, 2 * latent_dim, up) for up, a, b in self.plan)
+        self.layers = nn.ModuleList(Block(width * a, width * b, 2 * latent_dim, bool(up)) for up, a, b in self.plan)
         self.layers.insert(ATTENTION_POSITION, Attention(width * self.plan[ATTENTION_POSITION][1]))
         self.bn = Norm(width, condition=None)
         self.conv_to_rgb = nn.Conv2d(width, 3, 3, padding=1)
@@ -146,7 +146,7 @@ class Block(nn.Module):
             return h.add_(shortcut)
         # Broadcast over each 2×2 patch, so that the doubled shortcut is never stored.
         patches = h.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))  # (N, H, 2, W, 2, C)
-        summed = patches + shortcut.permute(0, 2, 3, 1)[:, :, None, :, None]
+        summed: Tensor = patches + shortcut.permute(0, 2, 3, 1)[:, :, None, :, None]
         return summed.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
 
 

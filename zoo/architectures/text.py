@@ -59,7 +59,7 @@ class TextEncoder(nn.Module):
 
 @register("architecture", "word_encoder", example={"width": 8, "vocabulary": 50})
 class WordEncoder(TextEncoder):
-    """Word embeddings, mixed with their neighbours' and averaged. It trains with the system.
+    """Word embeddings, mixed with their neighbours', averaged and standardised. It trains with the system.
 
     Its vocabulary comes from the training captions, and is saved with the weights.
 
@@ -77,6 +77,7 @@ class WordEncoder(TextEncoder):
         self.embedding = nn.Embedding(vocabulary + RESERVED, width, padding_idx=PADDING)
         nn.init.zeros_(self.embedding.weight[UNKNOWN])  # training may never meet one
         self.context = nn.Conv1d(width, width, 3, padding=1)
+        self.standardize = nn.BatchNorm1d(width, affine=False)  # or the words that all captions share dominate
         self.numbers: dict[str, int] = {}
 
     def prepare(self, split: Split) -> None:
@@ -105,7 +106,7 @@ class WordEncoder(TextEncoder):
     def forward(self, tokens: Tensor) -> Tensor:
         features, known = self._features(tokens)
         total = (features * known[:, :, None]).sum(1) / known.sum(1, keepdim=True).clamp(min=1)
-        return F.layer_norm(total, [self.width])
+        return torch.as_tensor(self.standardize(total))
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"words": list(self.numbers)}

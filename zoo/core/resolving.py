@@ -122,9 +122,9 @@ def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth
             follow_references(document, (key,), problems)
             # First a null, so that the parent's data replaces the ancestors' instead of merging with it.
             handed_down += [Layer({key: v}, document.origin((key,))) for v in (None, document.values[key])]
-        extending = [layer for layer in inline if "extends" in layer.values]
-        parents = ancestors(extending[-1], problems) if extending else []
-        stage = _compose([*parents, *handed_down, *inline], inline[0].origin, problems, depth + 1)
+        stage = _compose(
+            [*ancestors(inline[0], problems), *handed_down, *inline], inline[0].origin, problems, depth + 1
+        )
         document.graft(("stages", name), stage)
     known = {place for place, _, _ in objects(Spec, document.values)}
     unknown = {p for p, v in walk(document.values) if isinstance(v, dict) and "type" in v and p not in known}
@@ -141,7 +141,9 @@ def _stage_layers(layers: list[Layer], problems: list[Problem]) -> dict[str, lis
             problems.append(Problem(layer.origin.name, ("stages",), "it is an object of specs by name."))
             continue
         for name, entry in entries.items():
-            if isinstance(entry, dict):
+            if isinstance(entry, dict) and "extends" in entry:  # like a changed type, it starts afresh
+                stages[name] = [Layer(entry, layer.origin)]
+            elif isinstance(entry, dict):
                 stages.setdefault(name, []).append(Layer(entry, layer.origin))
             elif entry == REMOVE and name in stages:
                 del stages[name]

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -56,8 +56,11 @@ class CaptionedImages(ImageFolder):
             fix = f"Add a .txt of the same name, or a row in {' or '.join(TABLES)}"
             raise ZooError(f"{len(bare)} of the images have no caption. {fix}:{listed(bare)}")
         images = super().read(split)
-        # Subfolders here are as often shards as classes, so they give no labels.
-        return images and replace(images, labels=None, classes=()).with_text(captions)
+        return images and images.with_text(captions)
+
+    @cached_property
+    def _classes(self) -> tuple[str, ...]:
+        return ()  # subfolders here are as often shards as classes
 
     def _captions(self, image: Path) -> list[str]:
         tabled, beside = self._tabled.get(_key(image)), self._text_files.get(_key(image.with_suffix("")))
@@ -117,22 +120,23 @@ def _json_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _csv_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows below the header, which is the first line that has the file column under some separator."""
+    """The rows below the header, which also shows the separator."""
     text = read_text(table)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
-        except csv.Error:  # a field without end, under the wrong separator or after a stray quote
-            continue
-        for position, (_, header) in enumerate(rows):
-            if FILE_COLUMN not in [cell.strip().lower() for cell in header]:
-                continue
-            for line, row in rows[position + 1 :]:
-                if any(cell.strip() for cell in row[len(header) :]):
-                    raise ZooError(
-                        f'{table}, line {line}: more cells than columns. Quote a caption that holds "{separator}".'
-                    )
-                yield line, dict(zip(header, row + [""] * len(header), strict=False))
-            return
-    raise ZooError(f'{table} has no header with a "{FILE_COLUMN}" column, or has an unclosed quote.')
+    header = re.search(rf'(?im)^(?=.*?([,;\t|]))(?:.*\1)? *"?{FILE_COLUMN}"? *(?:\1.*)?$', text)
+    if not header:
+        raise ZooError(f'{table} has no header with a "{FILE_COLUMN}" column and a column of captions.')
+    separator, above = header[1], text.count("\n", 0, header.start())
+    reader = csv.reader(io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True, strict=True)
+    line = above + 1
+    try:
+        columns = next(reader)
+        line = above + reader.line_num + 1
+        for row in reader:
+            if any(cell.strip() for cell in row[len(columns) :]):
+                raise csv.Error("more cells than columns")
+            if any(cell.strip() for cell in row):
+                yield line, dict(zip(columns, row + [""] * len(columns), strict=False))
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        fix = f'Put a caption that holds "{separator}" or a quote between quotes, and double its own.'
+        raise ZooError(f"{table}, line {line}: {error}. {fix}") from error

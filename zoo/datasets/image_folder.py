@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from PIL import Image
@@ -115,7 +115,7 @@ class SampleFolder(ImageFolder):
     PASSED_OVER = ("grid.png", "trajectory.png")
 
 
-def native_shape(root: Path) -> dict[str, int]:
+def native_shape(root: Path) -> dict[str, Any]:
     """The commonest "size" and "channels" among the first images of a folder of samples."""
     shapes: Counter[tuple[int, int]] = Counter()
     for path in islice(SampleFolder(root=root)._listing["train"], 100):

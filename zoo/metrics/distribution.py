@@ -50,7 +50,7 @@ class FeatureMetric(Metric):
 
     def protocol(self, subject: Subject, samples: int) -> dict[str, Any]:
         drawn = {"size": subject.system.size, "samples": samples, "seed": subject.seed}
-        return self.network.protocol | drawn | subject.system.protocol()
+        return {**self.network.protocol, **drawn, **subject.system.protocol()}
 
     def named(self, published: str, plain: str, samples: int, *, usual_settings: bool = True) -> str:
         """The published name under the published protocol, and otherwise one that shows the network."""

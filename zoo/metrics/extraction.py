@@ -16,7 +16,7 @@ from zoo.core.hashing import json_fingerprint
 from zoo.core.progress import progress
 from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.datasets.image_folder import SampleFolder
-from zoo.datasets.images import to_bytes
+from zoo.datasets.images import Channels, to_bytes
 from zoo.metrics.base import Subject
 
 PUBLISHED_SAMPLES = 50_000
@@ -29,7 +29,7 @@ class ImageFiles:
 
     root: Path
     size: int
-    channels: int
+    channels: Channels
     device: torch.device
 
     def __post_init__(self) -> None:

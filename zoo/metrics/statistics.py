@@ -69,4 +69,5 @@ def _repeatable(seed: int) -> Iterator[None]:
     """torchmetrics shuffles with the global generator, and warns that it keeps the features."""
     with seeded(seed, "subsets"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*will save all extracted features")
+        warnings.filterwarnings("ignore", ".*degrees of freedom")  # the spread of a single split
         yield

@@ -1,6 +1,7 @@
 """Orthogonal semantic directions in the latent space of a frozen generator."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -98,9 +99,10 @@ class DirectionTensors(Tensors["LatentDirections"]):
 class LatentDirections(ImageGenerator):
     """Directions that reproduce image edits (Jahanian et al., 2020), kept orthogonal (Zhou and Lu, 2022).
 
-        z' = z + Σ_i a_i·w_i,     w_i = exp(ℓ_i)·d_i,     d_i = v_i/‖v_i‖
+        z' = z + Σ_i a_i·w_i,     w_i = sinh(ℓ_i)·d_i,     d_i = v_i/‖v_i‖
 
-    The networks are "vectors" (v) and "log_scales" (ℓ). The paper has no scale, but unit directions need one.
+    The networks are "vectors" (v) and "lengths" (ℓ). The paper has no scale, but unit directions need one. It
+    grows like exp(ℓ) but can change sign, or a direction that starts backwards would shrink to nothing.
 
     Args:
         generator: The frozen generator.
@@ -122,26 +124,28 @@ class LatentDirections(ImageGenerator):
         optimizer: Annotated[OptimizerFactory, Default({"type": "adam", "lr": 1e-3})],
         scale_optimizer: Annotated[OptimizerFactory | None, Default({"type": "adam", "lr": 1e-2})],
     ) -> None:
-        phase = {"vectors": optimizer} | ({"log_scales": scale_optimizer} if scale_optimizer else {})
+        phase = {"vectors": optimizer} | ({"lengths": scale_optimizer} if scale_optimizer else {})
         super().__init__(size=generator.size, channels=generator.channels, losses=losses, phases=[phase])
         for name in edits:
             if not name.isidentifier() or name in inspect.signature(self.edit).parameters:
                 raise ArgumentError("edits", f'"{name}" cannot name an argument of edit(). Choose another name.')
         self.generator, self.edits = generator.freeze(), edits
         self.vectors = nn.ParameterList([0.1 * torch.randn(len(edits), generator.latent_dim)])
-        self.log_scales = nn.ParameterList([torch.zeros(len(edits))]).requires_grad_(scale_optimizer is not None)
+        self.lengths = nn.ParameterList([torch.full([len(edits)], math.asinh(1))]).requires_grad_(
+            scale_optimizer is not None
+        )
         self.learned_on: str | None = None
-        self.register_load_state_dict_post_hook(_check_generator)
+        self.register_load_state_dict_post_hook(_check_generator)  # type: ignore[no-untyped-call]
 
     @property
     def directions(self) -> Tensor:
         """The unit directions (n, latent_dim), in the order of `edits`."""
-        return F.normalize(self.vectors[0], dim=1)
+        return F.normalize(self.vectors[0], dim=1) * torch.where(self.lengths[0] < 0, -1, 1)[:, None]
 
     @property
     def scales(self) -> Tensor:
         """How far a coefficient of 1 moves a latent along each direction, (n,)."""
-        return torch.exp(self.log_scales[0])
+        return torch.sinh(self.lengths[0]).abs()
 
     def latents(self, n: int, *, seed: int = 0) -> Tensor:
         return self.generator.latents(n, seed=seed)

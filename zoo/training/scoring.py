@@ -32,18 +32,18 @@ def score(
     device: torch.device,
 ) -> list[Score]:
     """Scores a source as `evaluate` describes. `settings` go to each metric that takes them."""
+    # Data that no run has trained on is used whole, unless a test split is wanted from it.
+    whole = {} if settings.get("split") == "test" else {"holdout": 0}
     if holds_model(source):
         system: Any = open_system(source).to(device)
         system.precision = precision
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
         spec = (resolve(run.spec_file).spec if run.spec_file.is_file() else system.spec).model_dump(mode="json")
         shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
-        dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
+        dataset, listed = _dataset(spec["data"] or shape, whole, data), spec["metrics"]
     else:
-        # All of a reference folder is used, unless a test split is wanted.
-        whole = {} if settings.get("split") == "test" else {"holdout": 0}
         shape = native_shape(Path(source))
-        dataset, listed = _dataset(shape | whole, data), {}
+        dataset, listed = _dataset(shape, whole, data), {}
         system = ImageFiles(Path(source), shape["size"], shape["channels"], device)
 
     subject = Subject(system, dataset, seed)
@@ -69,8 +69,8 @@ def _blaming(metric: str, source: str) -> Iterator[None]:
         raise ZooError(f"{metric} cannot score {source}: {getattr(error, 'reason', error)}") from error
 
 
-def _dataset(entry: dict[str, Any], data: str | None) -> Any:
-    entry = entry if data is None else swap_data(entry, data)
+def _dataset(entry: dict[str, Any], defaults: dict[str, Any], data: str | None) -> Any:
+    entry = entry if data is None else swap_data(defaults | entry, data)
     return create("dataset", entry) if "type" in entry else None
 
 
