@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/zoo train specs/quick/ddpm.json --out runs/demo
-	$(BIN)/zoo sample runs/demo -n 32 --trajectory --out samples/demo
+	$(BIN)/zoo sample runs/demo -n 32 --trajectory
 
 test: .venv/installed
 	$(BIN)/pytest -n 2

@@ -14,6 +14,7 @@ TINY_DDPM = {
         "type": "ddpm",
         "denoiser": {"type": "unet", "width": 8, "multipliers": [1, 2], "blocks": 1, "groups": 4},
         "schedule": {"type": "linear_alpha", "steps": 50},
+        "losses": {"denoise": {"type": "noise_mse"}},
         "sampler": {"type": "ddim", "steps": 4},
         "optimizer": {"type": "adam", "lr": 0.01},
     },

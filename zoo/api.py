@@ -12,6 +12,7 @@ from zoo.core.building import build_parts, create
 from zoo.core.catalogue import names, register
 from zoo.core.devices import choose_device, choose_precision
 from zoo.core.errors import SpecError, ZooError
+from zoo.core.layers import locate
 from zoo.core.resolving import SpecLike
 from zoo.core.spec import Precision, Spec
 from zoo.metrics.base import Score
@@ -67,9 +68,12 @@ def train(
         init: Weights to fine-tune: anything that `load` opens.
     """
     changes = dict(overrides or {}) | ({} if init is None else {"train.init": os.fspath(init)})
-    plan = make_plan(resolving.resolve(spec, changes, _text(data)))
-    folder = _default_folder(spec, plan.spec) if out is None else Path(out).expanduser()
-    return loop.train(plan, folder, stages=folder.parent / "stages")
+    if isinstance(out, Mapping):
+        raise ZooError("The second argument is the run folder. Pass changes as overrides={...}.")
+    resolved = resolving.resolve(spec, changes, _text(data))
+    folder = _default_folder(spec, resolved.spec) if out is None else Path(out).expanduser()
+    stages = Path(os.path.normpath(folder / ".." / "stages"))
+    return loop.train(make_plan(resolved, Run(folder)), folder, stages)
 
 
 def load(source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto") -> Any:
@@ -127,7 +131,7 @@ def _text(data: str | Path | None) -> str | None:
 def _default_folder(source: SpecLike, spec: Spec) -> Path:
     if not isinstance(source, str | Path):
         return Path("runs", spec.system.type)
-    file = Path(source)
+    file = locate(source)
     if Run(file.parent).spec_file == file and Run(file.parent).record:
         return file.parent
     return Path("runs", f"quick-{file.stem}" if file.parent.name == "quick" else file.stem)

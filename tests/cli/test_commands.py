@@ -49,6 +49,12 @@ def test_every_bundled_spec_passes_a_dry_run(zoo, spec):
     assert json.loads(zoo("check", spec, "--json"))[spec]["flops"] > 0
 
 
+@pytest.mark.parametrize(("typed", "value"), [(".5", 0.5), ("5e-1", 0.5), ("None", None), ("null", None)])
+def test_set_takes_values_as_people_type_them(zoo, typed, value):
+    shown = json.loads(zoo("show", "specs/ddpm.json", "--set", f"train.ema={typed}", "--json"))
+    assert shown["spec"]["train"]["ema"] == value
+
+
 def test_diff_shows_the_change_and_its_cost(zoo, write):
     write("a.json", TINY_DDPM)
     write("b.json", {"extends": "a.json", "train": {"batch_size": 8}, "system": {"denoiser": {"classes": 2}}})
@@ -83,6 +89,7 @@ def test_sample_writes_what_python_gives(zoo, run):
     np.testing.assert_array_equal(Image.open("samples/tiny/00002.png"), expected)
     assert {"grid.png", "trajectory.png"} < {path.name for path in Path("samples/tiny").iterdir()}
     assert json.loads(zoo("sample", run, "-n", 1, "--json"))["path"] == str(Path("samples/tiny-2"))
+    assert "already holds pictures" in zoo("sample", run, "--out", "samples/tiny", status=2)
 
 
 def test_interpolate_files_or_samples(zoo, run):
@@ -134,6 +141,8 @@ def test_a_mistake_stops_before_training_and_leaves_no_folder(zoo, arguments, ex
     ("arguments", "expected"),
     [
         (["runs/tiny", "--label", "sqare"], 'Did you mean "square"'),
+        (["runs/tiny", "--label", "square", "--guidance", "nan"], "finite"),
+        (["runs/tiny", "--label", "square", "--label", "cross", "-n", 1], "undrawn"),
         (["runs/tiny", "--precision", "fp16"], 'no precision "fp16"'),
         (["tiny.json"], "A spec has no weights"),
         (["runs/tin"], "does not exist"),

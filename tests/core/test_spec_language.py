@@ -31,7 +31,7 @@ def test_references_copy_defaults_and_see_overrides():
 
 
 def test_arguments_alone_change_the_default_component():
-    spec = {"data": {"type": "shapes"}, "system": {"type": "ddpm", "denoiser": {"type": "unet"}}}
+    spec = TINY_DDPM | {"system": {key: value for key, value in TINY_DDPM["system"].items() if key != "optimizer"}}
     optimizer = registry.resolve(spec, {"system.optimizer.eps": 1e-4}).system.optimizer
     assert (optimizer.type, optimizer.lr, optimizer.eps) == ("adam", 2e-4, 1e-4)
 
@@ -72,6 +72,8 @@ def test_numpy_values_from_a_sweep():
     ("overrides", "expected"),
     [
         ({"system.denoiser.widht": 8}, 'system.denoiser.widht = 8: unknown key. Did you mean "width"?'),
+        ({"steps": 8}, 'Did you mean "train.steps"?'),
+        ({"train.device": "gpu"}, '"cuda:N" or "mps"'),
         ({"trian.steps": 8}, 'trian: unknown key. Did you mean "train"?'),
         (
             {"system.schedule.type": "cosin"},
@@ -102,7 +104,7 @@ def test_numpy_values_from_a_sweep():
         ({"system.sampler.steps": 51}, "the schedule has only 50"),
         ({"system.denoiser.width": 10}, "cannot be split into 4 groups"),
         ({"system.losses.a": {"type": "v_mse", "updates": ["denoser"]}}, 'Did you mean "denoiser"?'),
-        ({"system.losses.a": {"type": "v_mse", "weight": 0}}, "nothing would be trained"),
+        ({"system.losses.denoise.weight": 0}, "nothing would be trained"),
         ({"stages.first": TINY_DDPM}, "stages.first: the system takes no such stage"),
     ],
 )

@@ -56,6 +56,8 @@ def test_captions_read_the_same_however_they_were_saved(write, files):
         ({"metadata.csv": ROWS.replace("text", "words")}, "which column holds the captions.*words"),
         ({"metadata.csv": ROWS.replace("file_name", "image")}, 'no header with a "file_name"'),
         ({"metadata.csv": "file_name,text\na.png,café".encode("cp1252")}, "line 2: the file is not UTF-8"),
+        ({"a.txt": "a bird".encode("utf-16-le")}, "not UTF-8"),
+        ({"metadata.csv": "file_name,text,Text\n"}, "the same name"),
         ({"metadata.jsonl": '\n{"file_name": "a.png",}'}, "line 2, column"),
         ({"metadata.csv": ROWS, "a.txt": "something else"}, "different captions"),
     ],
@@ -113,5 +115,5 @@ def test_the_original_metadata_is_read_whole(real_data):
     train, test = data.birds("train"), data.birds("test")
     assert (len(train), len(test)) == (8855, 2933)
     assert [len({bird.species for bird in birds}) for birds in (train, test, train + test)] == [150, 50, 200]
-    with pytest.raises(registry.ZooError, match="images does not exist"):
+    with pytest.raises(registry.ZooError, match="has no CUB_200_2011/images"):
         data.split("test")

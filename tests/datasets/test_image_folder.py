@@ -76,7 +76,7 @@ def test_subfolders_are_labels_and_clutter_is_not_data(write):
 
 
 def test_train_and_test_folders_are_splits_with_one_numbering():
-    save("photos/train/cat/a.png", "photos/train/dog/b.png", "photos/val/dog/c.png")
+    save("photos/train/cat/a.png", "photos/train/dog/b.png", "photos/val/dog/c.png", "photos/unlabelled/d.png")
     assert (len(split()), split().classes) == (2, ("cat", "dog"))
     assert split(name="test").batch(np.arange(1))["label"].tolist() == [1]
 

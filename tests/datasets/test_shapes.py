@@ -20,7 +20,7 @@ def test_invariants_factors_can_be_measured_from_noisy_pixels(seed, size):
 
 
 def test_a_caption_says_what_is_drawn():
-    values = (SHAPES.index("square"), list(COLOURS).index("yellow"), 0.18, 0.2, -0.2, -0.8)
+    values = (SHAPES.index("square"), list(COLOURS).index("yellow"), 0.22, 0.15, -0.15, -0.8)
     factors = Factors(*(torch.tensor([value]) for value in values))
     assert describe(factors) == ["a large yellow square at the top right on a dark background"]
     image = render(factors, 20)[0]

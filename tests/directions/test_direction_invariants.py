@@ -143,7 +143,7 @@ def test_latent_edits_commute_and_opposites_cancel(seed):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_training_recovers_known_factors_and_their_scales(seed):
     system = over_blobs(seed)
-    train(system, 250)
+    train(system, 300)
     assert_close(system.directions, system.generator.factors, atol=0.03, rtol=0)
     assert_close(system.scales, 1 / Blobs.GAINS, atol=0, rtol=0.03)
     z = torch.zeros(1, 4)

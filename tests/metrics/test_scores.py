@@ -138,7 +138,9 @@ def test_samples_are_shared_and_real_features_are_cached_by_data_and_protocol(ru
     assert [images_seen(samples=20), images_seen(samples=30, split="test")] == [40, 60]
     system, metric = registry.load(run), Frechet(network=Colours(), samples=30)
     values = {
-        metric(Subject(system, registry.create("dataset", {"type": "shapes", "count": 200, **options})))[0].value
+        metric(Subject(system, registry.create("dataset", {"type": "shapes", "count": 200, **options}), replaced=True))[
+            0
+        ].value
         for options in ({"size": 16}, {"size": 32}, {"size": 16, "seed": 1})
     }
     assert len(values) == 3
@@ -165,6 +167,19 @@ def test_eval_defaults_to_the_specs_metrics_and_data(run, zoo):
     )
 
 
+def test_only_images_that_a_model_has_not_seen_count_as_held_out():
+    def scored(source, **options):
+        return registry.evaluate(source, "reconstruction", **options)[0].protocol["samples"]
+
+    save(normal(30, 3, 16, 16), "photos")
+    run = registry.train(tiny("ogan"), "run", data="image_folder:photos")
+    moved, new = save(normal(30, 3, 16, 16), "moved"), save(normal(5, 3, 16, 16, seed=1), "new")
+    assert (scored(run), scored(run.weights, data=moved), scored(run, data=new)) == (3, 3, 5)
+    Path("photos/0.png").unlink()
+    with pytest.raises(registry.ZooError, match="changed since training"):
+        scored(run)
+
+
 def test_any_image_system_is_scored_during_training(run):
     metrics = {"distance": {"type": "frechet", "network": COLOURS, "samples": 8}}
     rows = registry.train(TINY_DDPM, "ddpm", {"metrics": metrics, "train.evaluate_every": 2}).metrics
@@ -175,6 +190,8 @@ def test_any_image_system_is_scored_during_training(run):
     ("arguments", "expected"),
     [
         (["run", "--metric", "frecht"], 'Did you mean "frechet"'),
+        (["run", "--metric", "fid"], 'Did you mean "frechet"'),
+        (["run", "--metric", "3"], 'no metric "3"'),
         (["run", "--metric", "bits_per_dim"], "it scores DDPM systems"),
         (["run", "--metric", "correlation", "--split", "test"], "takes --split"),
         (["run", "--metric", "reconstruction", "--split", "val"], "it should be 'train' or 'test'"),

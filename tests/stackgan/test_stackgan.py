@@ -141,7 +141,7 @@ def as_the_data(system, data, wrongly=False):
         return split.batch(split.texts(np.array(numbers) + wrongly)["index"])["image"]
 
     system.sample_for = sample_for
-    return Subject(system, data)
+    return Subject(system, data, replaced=True)
 
 
 @pytest.mark.parametrize("wrongly", [False, True])
@@ -156,7 +156,7 @@ def test_agreement_is_high_for_the_real_images_and_chance_for_others(run, minilm
 
 
 def test_variety_sees_z_and_not_the_conditioning_noise(run):
-    system, data = registry.load(run), Shapes(size=16, count=100)
+    system, data = registry.load(run), Shapes(size=16, count=100, hide_combinations=True)
     assert CaptionVariety()(Subject(system, data))[0].value > 0
     system.generator.project[0].weight.data[:, 4:] = 0
     assert CaptionVariety()(Subject(system, data))[0].value == 0

@@ -126,6 +126,33 @@ def test_raising_the_steps_extends_a_run_and_repeating_it_trains_nothing(monkeyp
         train(train__steps=3)
 
 
+@pytest.mark.parametrize("optimizer", registry.names("optimizer"))
+def test_every_optimiser_resumes_to_the_same_bits(optimizer):
+    train(train__steps=2, system__optimizer__type=optimizer)
+    assert same_weights(*(registry.load(train(out, system__optimizer__type=optimizer)) for out in ("run", "whole")))
+
+
+def test_editing_a_runs_own_spec_is_checked_like_any_other_change():
+    run = train()
+    run.spec_file.write_text(run.spec_file.read_text().replace('"steps": 4,\n    "batch', '"steps": 5,\n    "batch'))
+    assert registry.train(run.path).record["step"] == 5
+    run.spec_file.write_text(run.spec_file.read_text().replace('"lr": 0.01', '"lr": 0.5'))
+    with pytest.raises(registry.ZooError, match="lr: 0.01 → 0.5"):
+        registry.train(run.spec_file)
+
+
+def test_fine_tuning_resumes_without_its_source():
+    train(init=train("source"))
+    shutil.rmtree("source")
+    assert train(init="source", train__steps=5).record["step"] == 5
+
+
+def test_a_run_inside_its_data_folder_is_not_data():
+    data = photos()
+    train("photos/runs/first", data)
+    assert train("photos/runs/first", data, train__steps=5).record["step"] == 5
+
+
 def test_a_damaged_checkpoint_falls_back_on_the_one_before(capsys):
     run = train(train__checkpoint_every=1)
     older, newest = sorted((run.path / "checkpoints").iterdir())
@@ -167,7 +194,7 @@ def test_two_writers_cannot_share_a_folder():
 
 def test_divergence_names_the_term_and_keeps_the_last_good_weights(monkeypatch):
     at_step(monkeypatch, 3, lambda learner: learner.system.denoiser.head.bias.data.fill_(torch.inf))
-    with pytest.raises(registry.ZooError, match="denoise.* at step 3. The checkpoint of step 2 is kept"):
+    with pytest.raises(registry.ZooError, match="denoise.* at step 3.*The checkpoint of step 2 is kept"):
         train(train__checkpoint_every=2, train__log_every=10)
     assert registry.Run(Path("run")).status == "diverged"
     assert registry.load("run").sample(1).isfinite().all()

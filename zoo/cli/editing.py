@@ -37,6 +37,7 @@ def edit(
     """
     import torch
 
+    from zoo.core.progress import note
     from zoo.datasets.decoding import read_images
     from zoo.reports.pictures import save_animation, save_grid, to_picture
 
@@ -45,6 +46,10 @@ def edit(
     if len(files) > MOST_IMAGES:
         raise ZooError(f"A strip holds at most {MOST_IMAGES} images, not {len(files)}. Use edit() in Python for more.")
     wanted = system.coefficients(amounts)
+    for name, amount in amounts.items():
+        low, high = system.edits[name].limits(system.size)
+        if not low <= amount <= high:
+            note(f"{name} was trained from {low:g} to {high:g} ({system.edits[name].unit}), so {amount:g} may fail.")
     originals = read_images(files, system.size, system.channels) if files else None
     z = system.latents(n, seed=seed) if originals is None else system.encode(originals)
     if amounts:
@@ -52,7 +57,7 @@ def edit(
     else:
         strips = {name: system.sweep(z, name, frames, label).cpu() for name in system.edits}
 
-    folder, pictures = out or new_folder(source), []
+    folder, pictures = new_folder(source, out), []
     for name, strip in strips.items():
         rows = strip if originals is None else torch.cat([originals[:, None], strip], 1)
         pictures += [folder / f"{name}.png", folder / f"{name}.gif"]

@@ -58,7 +58,7 @@ def reconstruct(
     from zoo.reports.pictures import save_grid, to_picture
 
     system, files = load_for(source, precision, device, "reconstruct"), image_files(images)
-    folder, shown = out or new_folder(source), []
+    folder, shown = new_folder(source, out), []
     for chunk, batch in _read(system, files):
         folder.mkdir(parents=True, exist_ok=True)
         for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):

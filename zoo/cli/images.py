@@ -46,7 +46,9 @@ def sample(
     options = _options(
         system, "sample", text=text, label=label, guidance=guidance, sampler=_sampler(system, sampler, steps)
     )
-    n, folder, shown = n or len(text or ()) or 16, out or new_folder(source), []
+    n, folder, shown = n or len(text or ()) or max(16, len(label or ())), new_folder(source, out), []
+    if n < len(text or label or ()):
+        raise ZooError(f"-n {n} leaves some of the {len(text or label or ())} requests undrawn. Raise it.")
     with progress("images", n) as advance:
         for chunk in system.chunks(n):
             images = system.sample(len(chunk), seed=seed, first=chunk.start, **options)
@@ -89,13 +91,13 @@ def interpolate(
     if a and not b:
         raise ZooError("Give two images, or none.")
     system = load_for(source, precision, device, "interpolate")
+    folder = new_folder(source, out)
     chosen = _options(system, "sample", sampler=_sampler(system, sampler, steps))
     options = chosen | _options(system, "interpolate", start=start, linear=linear or None)
     if "seed" in inspect.signature(system.interpolate).parameters:
         options["seed"] = seed
     ends = read_images([a, b], system.size, system.channels) if a and b else system.sample(2, seed=seed, **chosen)
     frames = system.interpolate(ends[0], ends[1], n, **options).cpu()
-    folder = out or new_folder(source)
     save_grid(torch.cat([ends[:1].cpu(), frames, ends[1:].cpu()]), folder / "interpolation.png", n + 2)
     for number, frame in enumerate(frames):
         to_picture(frame).save(folder / f"frame-{number:03d}.png")

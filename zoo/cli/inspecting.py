@@ -132,7 +132,7 @@ def schema() -> None:
 def _resolve(spec: str, settings: list[str] | None = None, data: str | None = None) -> "Resolved":
     from zoo.core.resolving import resolve
 
-    return resolve(Path(spec, "spec.json") if Path(spec).is_dir() else spec, overrides(settings), data)
+    return resolve(spec, overrides(settings), data)
 
 
 def _show_spec(resolved: "Resolved", as_json: bool) -> None:

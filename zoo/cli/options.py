@@ -1,12 +1,15 @@
 """Arguments and options that several commands take."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from zoo.core.errors import ZooError
+
+PYTHONIC = {"None": None, "True": True, "False": False}
 
 SpecFile = Annotated[str, Argument(metavar="SPEC", help="A spec file; specs/... also finds the bundled ones.")]
 Source = Annotated[
@@ -46,7 +49,7 @@ def json_or_text(text: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             advice = "Put double quotes round names, and single quotes round the whole value."
             raise ZooError(f"{text} is not JSON: {error.msg}. {advice}") from error
-        return text
+        return float(text) if re.fullmatch(r"[-+]?(\d+\.?|\d*\.\d+)([eE][-+]?\d+)?", text) else PYTHONIC.get(text, text)
 
 
 def source_name(source: str) -> str:

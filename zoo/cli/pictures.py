@@ -34,10 +34,15 @@ def image_files(paths: list[Path]) -> list[Path]:
     return files
 
 
-def new_folder(source: str) -> Path:
-    name = source_name(source)
-    candidates = (Path("samples", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in candidates if not folder.exists())
+def new_folder(source: str, out: Path | None) -> Path:
+    """Where to write. A folder with pictures is refused: some could be lost, and the rest would mix in."""
+    if out is None:
+        name = source_name(source)
+        candidates = (Path("samples", name if number == 1 else f"{name}-{number}") for number in count(1))
+        return next(folder for folder in candidates if not folder.exists())
+    if any(file.suffix.lower() in (".png", ".gif") for file in out.glob("*")):
+        raise ZooError(f"{out} already holds pictures. Remove them, or choose another --out.")
+    return out
 
 
 def report(folder: Path, images: int, pictures: list[Path], as_json: bool) -> None:

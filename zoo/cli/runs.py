@@ -60,7 +60,8 @@ def fetch(
 
     def fetched(plan: Plan) -> dict[str, Any]:
         stages = {name: fetched(stage) for name, stage in plan.stages.items()}
-        return {"examples": len(plan.split or ()), "init": plan.spec.train.init, "stages": stages}
+        examples = max([len(plan.split or ()), *(stage["examples"] for stage in stages.values())])
+        return {"examples": examples, "init": plan.spec.train.init, "stages": stages}
 
     result = fetched(make_plan(resolve(spec, overrides(settings) | ({"train.init": init} if init else {}), data)))
     if as_json:

@@ -1,6 +1,7 @@
 """Chooses the device and the precision."""
 
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
 from typing import Any, get_args
 
 import torch
@@ -48,7 +49,7 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any
 
 def image_chunks(n: int, side: int, device: torch.device, first: int = 0) -> list[range]:
     """Splits n images into the batches that run fastest: a CPU slows down once they leave its cache."""
-    if n < 1:
-        raise ZooError(f"The number of images must be at least 1, not {n}.")
+    if not isinstance(n, Integral) or n < 1:
+        raise ZooError(f"The number of images must be a whole number, at least 1, not {n!r}.")
     size = max((1 << 15 if device.type == "cpu" else 1 << 19) // side**2, 1)
     return [range(start, min(start + size, first + n)) for start in range(first, first + n, size)]

@@ -40,12 +40,12 @@ def bundled_specs() -> Path:
 
 
 def locate(name: str | Path, folder: Path = Path()) -> Path:
-    """Finds a spec file; `specs/...` falls back to the bundled copy."""
+    """Finds a spec file; `specs/...` falls back to the bundled copy, and a run folder stands for its spec."""
     path = Path(name).expanduser()
     bundled = bundled_specs().parent / path
     if not (folder / path).exists() and path.parts[:1] == ("specs",) and bundled.is_file():
         return bundled
-    return folder / path
+    return folder / path / "spec.json" if (folder / path / "spec.json").is_file() else folder / path
 
 
 def read(path: Path, problems: list[Problem]) -> Layer:
@@ -53,6 +53,8 @@ def read(path: Path, problems: list[Problem]) -> Layer:
     origin = Origin(_shown(path), path.parent)
     if not path.is_file():
         raise SpecError([Problem(origin.name, (), _not_found(path))])
+    if path.suffix == ".safetensors":
+        raise SpecError([Problem(origin.name, (), "these are weights. Give a spec, or a run folder.")])
     if path.stat().st_size > MAX_BYTES:
         raise SpecError([Problem(origin.name, (), f"a spec may have at most {MAX_BYTES:,} bytes.")])
     return layer_of(parse(path.read_bytes(), origin), origin, problems)

@@ -80,7 +80,7 @@ class SampleNoise:
     """
 
     def __init__(self, seed: int, samples: Sequence[int], shape: Sequence[int], device: torch.device = CPU):
-        self.streams = [np.random.default_rng(derive_seed(seed, "sample", number)) for number in samples]
+        self.streams = [np.random.default_rng(derive_seed(int(seed), "sample", number)) for number in samples]
         self.shape, self.device = tuple(shape), device
 
     def __call__(self) -> Tensor:

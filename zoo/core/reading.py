@@ -44,12 +44,15 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 def read_text(path: Path) -> str:
     """UTF-8, with or without a byte-order mark, and with any line endings."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise ZooError(f"{path}, line {line}: the file is not UTF-8. Save it again as UTF-8.") from error
     except OSError as error:
         raise ZooError(f"{path} cannot be read: {error.strerror}.") from error
+    if "\0" in text:
+        raise ZooError(f"{path} has zero bytes, so it is not UTF-8 text. Save it again as UTF-8.")
+    return text
 
 
 def read_lines(path: Path) -> list[str]:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from zoo.core.catalogue import components
 from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
-from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
+from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, dotted, suggest
 from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
 from zoo.core.models import Node, Slot, Strict, mentions, model_of, objects, validate
@@ -161,6 +161,8 @@ def _trained_layer(source: str, origin: Origin, place: Place) -> Layer:
     """The spec inside a run's weights, for a stage that uses them as they are."""
     path = Path(_anchored(source, origin))
     try:
+        if source.startswith(HUB_PREFIX) or any(path.glob("model_index.json")):
+            raise ZooError(f"a stage takes the zoo's own weights. Convert these first: zoo export {source}")
         spec = resolve_stored(read_header(path)["spec"], source).spec.model_dump(mode="json")
     except ZooError as error:
         raise SpecError([Problem(origin.name, place, str(error), brief(source))]) from error
@@ -214,6 +216,9 @@ def _explained(error: ErrorDetails, document: Document, models: dict[Place, type
     parent = models.get(place[:-1])
     fields = parent.model_fields if parent else {}
     if error["type"] == "extra_forbidden":
+        holders = [key for key, model in models.items() if key[:-1] == place[:-1] and place[-1] in model.model_fields]
+        if holders:
+            return document.problem(place, f'unknown key. Did you mean "{dotted((*holders[0], place[-1]))}"?')
         return document.problem(place, f"unknown key. {suggest(place[-1], fields.keys() - {'type'})}")
     if error["type"] == "missing" and parent:
         return document.problem(place, f"this is required. Add it. {fields[str(place[-1])].description or ''}")

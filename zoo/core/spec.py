@@ -1,5 +1,6 @@
 """The top level of a spec."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
@@ -40,6 +41,13 @@ class Train(Strict):
     """Steps between previews; the last step always has one."""
     evaluate_every: Interval | None = None
     """Steps between evaluations of the metrics; the last step always has one."""
+
+    @field_validator("device")
+    @classmethod
+    def _is_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|(cuda|mps|xpu)(:\d+)?", device):
+            raise ValueError('it should be "auto", "cpu", "cuda", "cuda:N" or "mps"')
+        return device
 
     @field_validator("accumulate")
     @classmethod

@@ -22,7 +22,7 @@ def read_header(path: Path) -> dict[str, Any]:
         raise ZooError(f"The run in {path} has not reached its first checkpoint yet.")
     if not file.exists():
         found = "holds no model" if path.exists() else "does not exist"
-        raise ZooError(f"{path} {found}. Give a run folder or a .safetensors file.")
+        raise ZooError(f"{path} {found}. Give a run folder, a .safetensors file or hf:owner/name.")
     try:
         with safe_open(file, "pt") as opened:
             metadata = opened.metadata() or {}

@@ -74,6 +74,10 @@ class Dataset(ABC):
     def split(self, name: SplitName) -> Split:
         """Opens a split, downloading it if need be."""
 
+    def whole(self, name: SplitName) -> Split:
+        """A split for a model that has seen none of the data: all of it, if the source does not divide it."""
+        return self.split(name)
+
     @abstractmethod
     def example(self, size: int) -> Batch:
         """A batch of the right shapes, made without reading anything."""

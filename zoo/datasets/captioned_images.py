@@ -90,7 +90,7 @@ class CaptionedImages(ImageFolder):
 
     def _entry(self, row: dict[str, Any]) -> tuple[str, list[str]]:
         if not isinstance(row.get(FILE_COLUMN), str):
-            raise ZooError(f'it needs a "{FILE_COLUMN}", and has {", ".join(row)}.')
+            raise ZooError(f'it needs a "{FILE_COLUMN}" that is the path of an image.')
         columns = [name for name in ([self.column.lower()] if self.column else CAPTION_COLUMNS) if name in row]
         if len(columns) != 1:
             advice = suggest(self.column or "", row.keys() - {FILE_COLUMN})
@@ -130,6 +130,9 @@ def _csv_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     line = above + 1
     try:
         columns = next(reader)
+        names = [name.strip().lower() for name in columns if name.strip()]
+        if len(set(names)) < len(names):
+            raise ZooError(f"{table}, line {line}: two columns have the same name. Rename one.")
         line = above + reader.line_num + 1
         for row in reader:
             if any(cell.strip() for cell in row[len(columns) :]):

@@ -86,8 +86,8 @@ class CUB(ImageDataset):
 
     def read(self, split: SplitName) -> Images:
         birds, size, side = self.birds(split), self.size, int(self.size * MARGIN)
-        if not (images := self._folder / ANNOTATIONS / "images").is_dir():
-            raise ZooError(f"{images} does not exist. Unpack CUB_200_2011.tgz in {self._folder}.")
+        if not (self._folder / ANNOTATIONS / "images").is_dir():
+            raise ZooError(f"{self.root} has no {ANNOTATIONS}/images. Unpack CUB_200_2011.tgz beside the captions.")
 
         def decode(index: int) -> Pixels:
             return to_pixels(around_box(open_image(birds[index].file, self.channels), birds[index].box, side))

@@ -100,8 +100,8 @@ class ImageFolder(ImageDataset):
         groups: dict[str, list[Path]] = {}
         for file in files:
             groups.setdefault(_subfolder(file, top).lower(), []).append(file)
-        # Beside other subfolders, "train" is a class: a kind of vehicle.
-        if "train" not in groups or groups.keys() - {"train", "", *TEST_FOLDERS}:
+        # Beside other subfolders, none of them a test split, "train" is a class: a kind of vehicle.
+        if "train" not in groups or (groups.keys() - {"train", ""} and groups.keys().isdisjoint(TEST_FOLDERS)):
             return {"train": {file: _subfolder(file, top) for file in files}, "test": {}}
         test = next((name for name in TEST_FOLDERS if name in groups), "test")
         if unused := sum(len(groups[name]) for name in groups.keys() - {"train", test}):
@@ -110,9 +110,9 @@ class ImageFolder(ImageDataset):
 
 
 class SampleFolder(ImageFolder):
-    """Generated images, without the sheets that `zoo sample` writes beside them."""
+    """Generated images, without the sheets that the commands write beside them."""
 
-    PASSED_OVER = ("grid.png", "trajectory.png")
+    PASSED_OVER = ("grid.png", "trajectory.png", "interpolation.png")
 
 
 def native_shape(root: Path) -> dict[str, Any]:

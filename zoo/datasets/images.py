@@ -85,18 +85,25 @@ class ImageDataset(Dataset):
     def read(self, split: SplitName) -> Images | None:
         """The source's own split. Only the test split may be None."""
 
+    def whole(self, name: SplitName) -> Split:
+        images = self._source(name) or self._source("train")
+        assert images is not None
+        return _ImageSplit(self, images, np.arange(images.count), images.fingerprint)
+
     def split(self, name: SplitName) -> Split:
         if name not in get_args(SplitName):
             raise ZooError(f'There is no split "{name}". {suggest(name, get_args(SplitName))}')
-        if (name == "test" or not self.holdout or self._source("test")) and (own := self._source(name)):
-            return _ImageSplit(self, own, np.arange(own.count), own.fingerprint)
+        if (name == "train" and not self.holdout) or self._source("test"):
+            return self.whole(name)
         images = self._source("train")
         assert images is not None
         # Its own fixed seed, so that runs with different seeds are scored on the same images.
         shuffled = np.random.default_rng(derive_seed("holdout")).permutation(images.count)
         held = int(images.count * self.holdout)
         if name == "test" and not held:
-            raise EmptySplitError("the data has no test split, and no image is held out. Raise data.holdout.")
+            raise EmptySplitError(
+                "the data has no test split, and too few images, or too small a data.holdout, to hold any out."
+            )
         rows = np.sort(shuffled[:held] if name == "test" else shuffled[held:])
         fingerprint = hashlib.sha256(images.fingerprint.encode() + rows.astype("<i8").tobytes()).hexdigest()
         return _ImageSplit(self, images, rows, fingerprint)

@@ -68,7 +68,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def list_files(folder: Path) -> list[Path]:
-    """Every file below a folder, in the same order on any system, without hidden files or macOS's extras."""
+    """Every file below a folder, in the same order on any system, without hidden files, macOS's extras or runs."""
 
     def refuse(error: OSError) -> None:
         raise ZooError(f"{error.filename} cannot be listed: {error.strerror}.")
@@ -76,6 +76,9 @@ def list_files(folder: Path) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
+        if here != folder and {"run.json", "spec.json"} <= set(names):  # a run's previews are not data
+            folders.clear()
+            continue
         above = {here.resolve(), *here.resolve().parents}  # a link back to one of these would never end
         folders[:] = [name for name in folders if _is_visible(name) and (here / name).resolve() not in above]
         files += [here / name for name in names if _is_visible(name)]

@@ -77,7 +77,7 @@ class Colour(Brightness):
     """Adds α to one channel.
 
     Args:
-        channel: Which.
+        channel: "red", "green" or "blue".
     """
 
     def __init__(self, *, channel: Literal["red", "green", "blue"], limit: PositiveFloat = 0.5) -> None:

@@ -55,18 +55,26 @@ class Subject:
         system: A system, or an `ImageFiles`.
         data: The real data, if there is any.
         seed: Seeds the samples and every shuffle.
+        replaced: Whether the user gave this data in place of what the system was trained on.
     """
 
     system: Any
     data: Dataset | None = None
     seed: int = 0
+    replaced: bool = False
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
-    def split(self, name: SplitName) -> Split:
-        if self.data is None:
+    def split(self, name: SplitName, *, disjoint: bool = False) -> Split:
+        """A split. A metric that fits on one and scores on the other asks for them `disjoint`."""
+        if (data := self.data) is None:
             raise NotMeasurableError("it needs real data. Give some with --data TYPE:PATH.")
+        trained_on = getattr(self.system, "trained_on", None)
+        same = trained_on is not None and trained_on == self.shared("train", lambda: data.split("train").fingerprint)
+        if trained_on and not same and not self.replaced:
+            advice = "Restore it, or give data that the model has not seen with --data."
+            raise ZooError(f"The data has changed since training, so its held-out part is not known. {advice}")
         try:
-            return self.data.split(name)
+            return data.whole(name) if self.replaced and not (same or disjoint) else data.split(name)
         except EmptySplitError as error:
             raise NotMeasurableError(str(error)) from error
 

@@ -33,24 +33,28 @@ class _CaptionMetric(Metric):
     """
 
     applies_to = (MIStackGAN,)
+    fits = False
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         self.samples, self.split = samples, split
 
+    def captioned(self, subject: Subject) -> Split:
+        return subject.split(self.split, disjoint=self.fits)
+
     def fetch(self, subject: Subject) -> None:
-        if len(subject.split(self.split).captions) < 2:
+        if len(self.captioned(subject).captions) < 2:
             raise NotMeasurableError(f"it needs at least 2 captioned images in the {self.split} split.")
 
     def chunks(self, subject: Subject) -> Iterator[range]:
         self.fetch(subject)
-        count = min(self.samples, sum(map(len, subject.split(self.split).captions)))
+        count = min(self.samples, sum(map(len, self.captioned(subject).captions)))
         with progress("captions", count) as advance:
             for chunk in subject.system.chunks(count):
                 yield chunk
                 advance(len(chunk))
 
     def protocol(self, subject: Subject, samples: int) -> dict[str, Any]:
-        data = {"split": self.split, "data": subject.split(self.split).fingerprint[:16]}
+        data = {"split": self.split, "data": self.captioned(subject).fingerprint[:16]}
         return {"samples": samples, **data, "seed": subject.seed, **subject.system.protocol()}
 
 
@@ -59,7 +63,7 @@ class CaptionVariety(_CaptionMetric):
     """The mean absolute difference, on the scale −1 to 1, between two images that differ in z alone."""
 
     def __call__(self, subject: Subject) -> list[Score]:
-        system, split, differences = subject.system, subject.split(self.split), []
+        system, split, differences = subject.system, self.captioned(subject), []
         held = system.generator.condition_dim
         for chunk in self.chunks(subject):
             text = system.text_encoder.read_batch(split.texts(np.array(chunk)))
@@ -84,6 +88,8 @@ class ColourAgreement(_CaptionMetric):
         penalty: The ridge penalty for each fitted caption, on embeddings of unit mean variance.
     """
 
+    fits = True
+
     def __init__(
         self,
         *,
@@ -101,7 +107,7 @@ class ColourAgreement(_CaptionMetric):
 
     def __call__(self, subject: Subject) -> list[Score]:
         self.fetch(subject)
-        train, split, system = subject.split("train"), subject.split(self.split), subject.system
+        train, split, system = subject.split("train", disjoint=True), self.captioned(subject), subject.system
         weights, offset = self._fit(train)
         self.encoder.attach(split)
         predicted, drawn, real = [], [], []
@@ -144,7 +150,7 @@ class ShapeAgreement(_CaptionMetric):
             raise NotMeasurableError("it measures only the built-in shapes, in colour.")
 
     def __call__(self, subject: Subject) -> list[Score]:
-        split, hits, rows = subject.split(self.split), [], []
+        split, hits, rows = self.captioned(subject), [], []
         for chunk in self.chunks(subject):
             found = shapes.measure(subject.system.sample_for(split, chunk, subject.seed))
             hits.append(torch.stack([found.colour, shapes.cells(found), found.shape]))

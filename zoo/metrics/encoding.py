@@ -91,12 +91,12 @@ class LinearProbe(Metric):
         self.samples, self.penalty = samples, penalty
 
     def fetch(self, subject: Subject) -> None:
-        if len(subject.split("train").classes) < 2 or len(subject.split("test")) < 2:
+        if len(subject.split("train").classes) < 2 or len(subject.split("test", disjoint=True)) < 2:
             raise NotMeasurableError("it needs labelled data with a test split. Put each class in a subfolder.")
 
     def __call__(self, subject: Subject) -> list[Score]:
         self.fetch(subject)
-        train, test = subject.split("train"), subject.split("test")
+        train, test = (subject.split(name, disjoint=True) for name in ("train", "test"))
         (codes, labels), (test_codes, test_labels) = (self._encoded(subject.system, each) for each in (train, test))
         classify = fit_logistic(codes, labels, len(train.classes), self.penalty)
         right = classify(test_codes).argmax(1) == test_labels

@@ -40,8 +40,9 @@ class _Muon(optim.Adam):
         momentum, alike = group["betas"][0], defaultdict(list)
         for parameter in group["params"]:
             if parameter.ndim >= 2 and parameter.grad is not None:
-                average = self.state[parameter].setdefault("average", torch.zeros_like(parameter))
-                average.lerp_(parameter.grad, 1 - momentum)
+                if not self.state[parameter]:  # Adam expects a step in every state that it loads
+                    self.state[parameter] = {"step": torch.zeros(()), "average": torch.zeros_like(parameter)}
+                average = self.state[parameter]["average"].lerp_(parameter.grad, 1 - momentum)
                 alike[parameter.shape].append((parameter, parameter.grad.lerp(average, momentum).flatten(1)))
                 parameter.grad = None  # which leaves it out of Adam's step
         for pairs in alike.values():

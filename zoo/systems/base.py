@@ -33,6 +33,7 @@ class System(nn.Module):
     Attributes:
         tensors: The class of the tensors that it publishes to its losses.
         spec: The spec that it was built from, if any.
+        trained_on: The fingerprint of its training split, if any.
         needs_data: Whether it trains on the batches of a data set.
         smallest_batch: The fewest examples that it can take a step on.
         usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
@@ -43,6 +44,7 @@ class System(nn.Module):
     needs_data = True
     smallest_batch = 1
     spec: Spec | None = None
+    trained_on: str | None = None
     frozen = False
     _precision: Precision = "auto"
 

@@ -1,5 +1,6 @@
 """Denoising diffusion probabilistic models."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -121,7 +122,7 @@ class DDPM(LatentGenerator):
         denoiser: Denoiser,
         schedule: Annotated[NoiseSchedule, Default({"type": "linear_alpha"})],
         prediction: Prediction = "noise",
-        losses: Annotated[dict[str, Term], Default({"denoise": {"type": "noise_mse"}})],
+        losses: dict[str, Term],
         sampler: Annotated[Sampler, Default({"type": "ancestral"}), Mark.INCIDENTAL],
         optimizer: Annotated[OptimizerFactory, Default({"type": "adam", "lr": 2e-4})],
         label_dropout: Fraction = 0.1,
@@ -283,6 +284,8 @@ class DDPM(LatentGenerator):
         share: int = 1,
     ) -> Iterator[State]:
         """The states of each chunk in turn. `x` is x_T or, with `start`, images to noise up to that step."""
+        if not math.isfinite(guidance):
+            raise ZooError(f"Guidance must be a finite number, not {guidance}.")
         if guidance != 1 and label is None:
             raise ZooError("Guidance pushes towards a label. Give one, or leave guidance at 1.")
         if guidance != 1 and not self.label_dropout:

@@ -140,12 +140,14 @@ class LatentDirections(ImageGenerator):
     @property
     def directions(self) -> Tensor:
         """The unit directions (n, latent_dim), in the order of `edits`."""
-        return F.normalize(self.vectors[0], dim=1) * torch.where(self.lengths[0] < 0, -1, 1)[:, None]
+        unit = F.normalize(self.vectors[0], dim=1) * torch.where(self.lengths[0] < 0, -1, 1)[:, None]
+        return unit if self.training else unit.detach()
 
     @property
     def scales(self) -> Tensor:
         """How far a coefficient of 1 moves a latent along each direction, (n,)."""
-        return torch.sinh(self.lengths[0]).abs()
+        scales = torch.sinh(self.lengths[0]).abs()
+        return scales if self.training else scales.detach()
 
     def latents(self, n: int, *, seed: int = 0) -> Tensor:
         return self.generator.latents(n, seed=seed)
@@ -184,7 +186,7 @@ class LatentDirections(ImageGenerator):
 
     def steer(self, z: Tensor, coefficients: Tensor, label: Label = None) -> Tensor:
         """Like `edit`, with coefficients (N or 1, n) in place of amounts."""
-        z, width = torch.atleast_2d(z).to(self.device, torch.float32), self.generator.latent_dim
+        z, width = torch.atleast_2d(torch.as_tensor(z)).to(self.device, torch.float32), self.generator.latent_dim
         if z.shape[1:] != (width,) or len({len(z), len(coefficients)} - {1}) > 1:
             raise ZooError(
                 f"Expected latents (N, {width}) and 1 or N amounts, not {tuple(z.shape)} and {len(coefficients)}."
@@ -214,9 +216,9 @@ class LatentDirections(ImageGenerator):
         """For each edit, the coefficients with every other edit's set to 0."""
         return [coefficients * row for row in torch.eye(len(self.edits), device=coefficients.device)]
 
-    def sample(self, n: int = 16, *, seed: int = 0, first: int = 0, label: Label = None) -> Tensor:
+    def sample(self, n: int = 16, *, seed: int = 0, first: int = 0, label: Label = None, text: Label = None) -> Tensor:
         z = self.generator.latents(n, seed=seed, first=first)
-        return self.in_chunks(self.generator.decode, z, self.generator.condition(z, label, first))
+        return self.in_chunks(self.generator.decode, z, self.generator.condition(z, text or label, first))
 
     def check(self, data: Dataset | None) -> None:
         """It reads no images: any data in its spec is for the generator's stage."""

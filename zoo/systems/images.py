@@ -1,6 +1,7 @@
 """The interfaces of systems that make images."""
 
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import torch
@@ -70,7 +71,9 @@ class ImageGenerator(System):
 
     def accept(self, images: Tensor) -> Tensor:
         """Checks a user's image or batch, and returns it as a float32 batch on the system's device."""
-        shape = (self.channels, self.size, self.size)
+        if isinstance(images, str | PathLike):
+            raise ZooError("Expected a tensor. zoo.datasets.decoding.read_images reads files into one.")
+        images, shape = torch.as_tensor(images), (self.channels, self.size, self.size)
         if images.ndim not in (3, 4) or images.shape[-3:] != shape or not images.is_floating_point():
             found = f"{images.dtype} {tuple(images.shape)}"
             raise ZooError(f"Expected floats in [−1, 1] of shape (N, {str(shape)[1:]}, but got {found}.")

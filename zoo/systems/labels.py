@@ -1,6 +1,7 @@
 """Class labels as users give them."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -17,8 +18,8 @@ def class_numbers(label: Label, names: Sequence[str], n: int, first: int = 0) ->
     def number(item: str | int) -> int:
         if item in names:
             return names.index(str(item))
-        if isinstance(item, int) and 0 <= item < len(names):
-            return item
+        if isinstance(item, Integral) and 0 <= int(item) < len(names):
+            return int(item)
         raise ZooError(f'This model has no class "{item}". {suggest(item, names)}')
 
     given = label.tolist() if label is not None and hasattr(label, "tolist") else label

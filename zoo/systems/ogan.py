@@ -1,5 +1,6 @@
 """O-GAN: a GAN whose discriminator doubles as an encoder."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.architectures.base import Encoder, Generator, Head
 from zoo.core.catalogue import register
-from zoo.core.errors import ArgumentError
+from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default
 from zoo.datasets.base import Batch
 from zoo.losses.base import Term
@@ -143,6 +144,8 @@ class OGAN(LatentGenerator):
 
     def reconstruct(self, images: Tensor, *, scale: float = 1.0) -> Tensor:
         """G(scale·N(E(x))). The paper's previews use a scale of 0.9."""
+        if not math.isfinite(scale):
+            raise ZooError(f"The scale must be a finite number, not {scale}.")
         return self.in_chunks(self.decode, scale * self.encode(images))
 
     def interpolate(self, a: Tensor, b: Tensor, n: int = 8, *, linear: bool = False) -> Tensor:

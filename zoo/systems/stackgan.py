@@ -204,6 +204,7 @@ class MIStackGAN(LatentGenerator):
         for name, factory in {"global": global_critic, "local": local_critic}.items():
             if factory:
                 self.critics[name] = factory(generator.width, generator.sizes[0], self.informed_dim)
+        self._remarked_on: list[str] = []
         self.stock = nn.Buffer(text_encoder.blank.repeat(STOCK, 1))
 
     def sample(
@@ -217,6 +218,8 @@ class MIStackGAN(LatentGenerator):
             seed: Sample i of a seed has the same noise whatever its sentence.
             first: The number of the first sample.
         """
+        if isinstance(n, str | list):
+            raise ZooError("The first argument is a number of images. Pass sentences as text=[...].")
         if n is None:
             n = 16 if text is None else 1 if isinstance(text, str) else len(text)
         z = self.latents(n, seed=seed, first=first)
@@ -235,8 +238,10 @@ class MIStackGAN(LatentGenerator):
         if not texts or len(texts) < len(sentences):
             raise ZooError("Give one or more sentences, none of them empty.")
         inputs = self.text_encoder.read([texts[i % len(texts)] for i in range(first, first + len(z))])
-        for remark in self.text_encoder.remarks(texts) if first == 0 else []:
-            note(remark)
+        if texts != self._remarked_on:  # once, though a command draws them in many batches
+            self._remarked_on = texts
+            for remark in self.text_encoder.remarks(texts):
+                note(remark)
         return inputs
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:

@@ -18,6 +18,7 @@ from zoo.core.devices import choose_precision
 from zoo.core.errors import ZooError
 from zoo.core.files import write_text
 from zoo.core.progress import note, progress
+from zoo.core.views import portable
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.reports.pictures import save_grid
 from zoo.training.batches import batches, moved
@@ -56,17 +57,18 @@ def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None
     with run.locked(wait=outer is not None):  # runs that share a stage wait for whichever began it
         plan.check_fits(run)  # again, now that no one else can write
         spec_text = plan.spec.model_dump_json(indent=2) + "\n"
-        if run.status == "finished" and run.weights.exists() and run.spec_file.read_text("utf-8") == spec_text:
-            note(f"{out} is already finished. Raise train.steps to extend it.")
+        if run.status == "finished" and run.weights.exists() and run.record["spec"] == portable(plan.spec):
+            write_text(run.spec_file, spec_text)  # the data may have moved
+            note(f"Reusing {out}" if outer else f"{out} is already finished. Raise train.steps to extend it.")
             return run
         learner = Learner(plan.parts.system.to(device), plan.spec.train, plan.parts.rate)
         state = run.load_checkpoint()
         if state:
             learner.load_state_dict(state)
         for system in {learner.system, learner.result}:
+            system.trained_on = plan.fingerprints["data"]
             system.attach(plan.split)
-        run.update(status="running", step=learner.step, identity=plan.identity, fingerprints=plan.fingerprints)
-        run.update(**_environment(plan, device))
+        run.update(status="running", step=learner.step, **_facts(plan, device))
         write_text(run.spec_file, spec_text)
         run.rewind_log(state)
         del state
@@ -172,8 +174,9 @@ class _Loop:
 
     def diverged(self, cause: str) -> DivergedError:
         saved = self.run.record["step"]
-        kept = f"The checkpoint of step {saved} is kept. " if saved else ""
-        return DivergedError(f"Training diverged: {cause}. {kept}Try a lower learning rate, or set train.clip.")
+        kept = f" The checkpoint of step {saved} is kept: go on from it with --init {self.run.path} and a new --out."
+        advice = "Try a lower learning rate, or set train.clip."
+        return DivergedError(f"Training diverged: {cause}. {advice}{kept if saved else ''}")
 
 
 @contextmanager
@@ -195,11 +198,15 @@ def _deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _environment(plan: Plan, device: torch.device) -> dict[str, object]:
+def _facts(plan: Plan, device: torch.device) -> dict[str, object]:
     libraries = {name: version(name) for name in ("speczoo", "torch", "numpy", "pillow")}
     return {
+        "identity": plan.identity,
+        "fingerprints": plan.fingerprints,
+        "init": plan.spec.train.init,
         "device": str(device),
         "precision": choose_precision(plan.spec.train.precision, device),
         "threads": torch.get_num_threads(),
         "versions": {"python": platform.python_version(), **libraries},
+        "spec": portable(plan.spec),  # spec.json is the user's to edit, so a resume is checked against this
     }

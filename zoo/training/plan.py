@@ -13,7 +13,7 @@ from zoo.core.document import ABSENT, differences
 from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
 from zoo.core.hashing import json_fingerprint, state_fingerprint
 from zoo.core.progress import note
-from zoo.core.resolving import Resolved, resolve
+from zoo.core.resolving import Resolved, resolve_stored
 from zoo.core.spec import Spec
 from zoo.core.views import binding, essential
 from zoo.datasets.base import Split
@@ -28,6 +28,7 @@ class Plan:
     """A spec, built, with its data and pretrained weights at hand.
 
     Args:
+        init_fingerprint: That of the weights to fine-tune, which a run that is under way no longer opens.
         ready: Whether its system is to be used as it is: it came with weights, or has nothing to train.
     """
 
@@ -36,6 +37,7 @@ class Plan:
     split: Split | None
     init: System | None
     stages: dict[str, "Plan"]
+    init_fingerprint: str | None = None
     ready: bool = False
 
     @property
@@ -49,7 +51,7 @@ class Plan:
             return {"weights": state_fingerprint(self.parts.system)}
         return {
             "data": None if self.split is None else self.split.fingerprint,
-            "init": None if self.init is None else state_fingerprint(self.init),
+            "init": self.init_fingerprint,
             "stages": {name: stage.fingerprints for name, stage in self.stages.items()},
         }
 
@@ -84,7 +86,7 @@ class Plan:
         if not run.has_progress:
             return
         # Resolved afresh, so that a parameter added since then, with its default, is no difference.
-        before = essential(resolve(run.spec_file).spec)
+        before = essential(resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec)
         changes = [
             f"{dotted(place)}: {_shown(old)} → {_shown(new)}"
             for place, old, new in differences(before, essential(self.spec))
@@ -100,14 +102,20 @@ class Plan:
             raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
 
 
-def make_plan(resolved: Resolved) -> Plan:
+def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
     """Builds a spec and its stages, and opens or downloads all that they need. Writes no run folder."""
     parts = build_parts(resolved)
     if resolved.spec.weights or not parts.system.phases:
         _load_ready(resolved, parts.system)
         return Plan(resolved, parts, None, None, {}, ready=True)
     stages = {name: make_plan(resolved.stage(name)) for name in resolved.spec.stages}
-    init = _open_init(resolved, parts.system)
+    if parts.data and not parts.system.needs_data and all(stage.ready for stage in stages.values()):
+        raise SpecError([resolved.problem(("data",), "nothing here trains on data. Leave it out.")])
+    if run and run.has_progress and run.record.get("init", ABSENT) == resolved.spec.train.init:
+        init, init_fingerprint = None, run.record["fingerprints"]["init"]
+    else:
+        init = _open_init(resolved, parts.system)
+        init_fingerprint = None if init is None else state_fingerprint(init)
     split = _open_data(resolved, parts)
     parts.system.fetch(skip=stages)
     for name, metric in parts.metrics.items():
@@ -117,7 +125,7 @@ def make_plan(resolved: Resolved) -> Plan:
             note(f'The metric "{name}" will be left out: {error}')
         except ZooError as error:
             raise SpecError([resolved.problem(("metrics", name), str(error))]) from error
-    return Plan(resolved, parts, split, init, stages)
+    return Plan(resolved, parts, split, init, stages, init_fingerprint)
 
 
 def _load_ready(resolved: Resolved, system: System) -> None:

@@ -20,6 +20,8 @@ from zoo.training.weights import holds_model, open_system
 
 MetricLike = str | Mapping[str, Any]
 
+PUBLISHED_NAMES = {"fid": "frechet", "is": "inception_score", "nll": "bits_per_dim"}
+
 
 def score(
     source: str,
@@ -32,21 +34,19 @@ def score(
     device: torch.device,
 ) -> list[Score]:
     """Scores a source as `evaluate` describes. `settings` go to each metric that takes them."""
-    # Data that no run has trained on is used whole, unless a test split is wanted from it.
-    whole = {} if settings.get("split") == "test" else {"holdout": 0}
     if holds_model(source):
         system: Any = open_system(source).to(device)
         system.precision = precision
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
         spec = (resolve(run.spec_file).spec if run.spec_file.is_file() else system.spec).model_dump(mode="json")
         shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
-        dataset, listed = _dataset(spec["data"] or shape, whole, data), spec["metrics"]
+        dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
+        subject = Subject(system, dataset, seed, replaced=data is not None)
     else:
-        shape = native_shape(Path(source))
-        dataset, listed = _dataset(shape, whole, data), {}
+        shape, listed = native_shape(Path(source)), {}
         system = ImageFiles(Path(source), shape["size"], shape["channels"], device)
+        subject = Subject(system, _dataset(shape, data), seed, replaced=True)
 
-    subject = Subject(system, dataset, seed)
     chosen = metrics or listed or getattr(system, "usual_metrics", ["frechet"])
     entries = _with_settings([_entry(metric, listed) for metric in chosen], settings)
     built = [(entry["type"], create("metric", entry)) for entry in entries]
@@ -69,16 +69,18 @@ def _blaming(metric: str, source: str) -> Iterator[None]:
         raise ZooError(f"{metric} cannot score {source}: {getattr(error, 'reason', error)}") from error
 
 
-def _dataset(entry: dict[str, Any], defaults: dict[str, Any], data: str | None) -> Any:
-    entry = entry if data is None else swap_data(defaults | entry, data)
+def _dataset(entry: dict[str, Any], data: str | None) -> Any:
+    entry = entry if data is None else swap_data(entry, data)
     return create("dataset", entry) if "type" in entry else None
 
 
 def _entry(metric: MetricLike, listed: Mapping[str, Any]) -> dict[str, Any]:
     """A metric's entry, from its name in the spec, its type, or the entry itself."""
-    entry = dict(listed.get(metric, {"type": metric}) if isinstance(metric, str) else metric)
-    if entry.get("type") not in (known := components("metric")):
-        raise ZooError(f'There is no metric "{entry.get("type")}". {suggest(entry.get("type"), {*known, *listed})}')
+    entry = dict(metric) if isinstance(metric, Mapping) else listed.get(str(metric), {"type": metric})
+    name, known = str(entry.get("type")), components("metric")
+    if name not in known:
+        advice = suggest(PUBLISHED_NAMES.get(name.lower(), name), {*known, *listed})
+        raise ZooError(f'There is no metric "{name}". {advice}')
     return entry
 
 

@@ -30,7 +30,7 @@ def save_weights(system: System, path: Path) -> None:
         if isinstance(value, Tensor)
     }
     extras = {name: value for name, value in state.items() if name not in tensors}
-    header = {"format": FORMAT, "spec": portable(system.spec), "state": extras}
+    header = {"format": FORMAT, "spec": portable(system.spec), "data": system.trained_on, "state": extras}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {HEADER: json.dumps(header)}))
 
@@ -48,6 +48,7 @@ def open_system(source: str) -> System:
         system.load_state_dict(safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path) | header["state"])
     except RuntimeError as error:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: {str(error)[:400]}") from error
+    system.trained_on = header["data"]
     return system.eval()
 
 
