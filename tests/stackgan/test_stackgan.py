@@ -133,6 +133,10 @@ def test_clip_gives_its_pooled_output():
     expected = model.text_model(**tokenizer(["ab c"], return_tensors="pt")).pooler_output[0]
     assert_close(PretrainedText(model="clip", width=8).read(["ab c", "a b c a b"])[0], expected / expected.norm())
 
+    run = registry.train(TINY, "run", {"system.text_encoder": {"type": "pretrained_text", "model": "clip", "width": 8}})
+    assert str(Path.cwd()).encode() not in run.weights.read_bytes()
+    assert registry.load(run).sample(text="a cab").isfinite().all()
+
 
 def as_the_data(system, data, wrongly=False):
     """Makes a system return the real image of each caption, or that of another."""

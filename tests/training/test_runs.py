@@ -13,7 +13,7 @@ from safetensors import safe_open
 from torch.testing import assert_close
 
 import registry
-from tests.support import TINY_DDPM, normal, same_weights
+from tests.support import TINY, TINY_DDPM, normal, same_weights, tiny
 from zoo.core.randomness import Draws
 from zoo.training.batches import batch_indices
 from zoo.training.learner import Learner
@@ -130,6 +130,23 @@ def test_raising_the_steps_extends_a_run_and_repeating_it_trains_nothing(monkeyp
 def test_every_optimiser_resumes_to_the_same_bits(optimizer):
     train(train__steps=2, system__optimizer__type=optimizer)
     assert same_weights(*(registry.load(train(out, system__optimizer__type=optimizer)) for out in ("run", "whole")))
+
+
+def test_extending_a_run_keeps_its_earlier_scores():
+    metrics = {"nll": {"type": "bits_per_dim", "samples": 2, "terms": 2}}
+    train(train__steps=2, metrics=metrics)
+    train(metrics=metrics)
+    assert [row["step"] for row in train(metrics=metrics, description="again").metrics if "metric" in row] == [2, 4]
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_every_system_trains_and_samples_in_bf16(name):
+    half, full = (registry.train(tiny(name), each, {"train.precision": each}).metrics[0] for each in ("bf16", "fp32"))
+    losses = [key for key in full if "/" not in key]
+    assert [half[key] for key in losses] != [full[key] for key in losses]
+    assert [half[key] for key in losses] == pytest.approx([full[key] for key in losses], rel=0.1, abs=0.05)
+    images = [registry.load("bf16", precision=each).sample(2) for each in ("bf16", "fp32")]
+    assert_close(*images, atol=0.1, rtol=0)
 
 
 def test_editing_a_runs_own_spec_is_checked_like_any_other_change():

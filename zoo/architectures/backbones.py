@@ -94,7 +94,7 @@ class TimmEncoder(Encoder):
         *,
         model: str,
         pretrained: Annotated[bool, Mark.ADJUSTABLE] = False,
-        weights: Annotated[Path | None, Mark.ADJUSTABLE] = None,
+        weights: Path | None = None,
         size: Annotated[PositiveInt, Default("${data.size}")],
         channels: Annotated[PositiveInt, Default("${data.channels}")],
         latent_dim: Annotated[int, Field(ge=3), Default("${system.generator.latent_dim}")],

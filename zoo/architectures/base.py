@@ -5,6 +5,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from zoo.core.hashing import state_fingerprint
 from zoo.core.markers import interface
 from zoo.core.randomness import seeded
 
@@ -74,6 +75,11 @@ class Pretrained(nn.Module):
             with torch.no_grad(), seeded("pretrained"):  # loaders draw initial weights, only to replace them
                 self.load_pretrained()
             self.fetched = True
+
+    def fingerprint(self) -> str:
+        """A hash of the weights, which it fetches if need be."""
+        self.fetch()
+        return state_fingerprint(self)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"fetched": self.fetched}

@@ -10,6 +10,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from zoo.architectures.base import Pretrained
 from zoo.architectures.text import FixedEncoder
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
@@ -30,7 +31,7 @@ class _Model(NamedTuple):
 
 
 @register("architecture", "pretrained_text")
-class PretrainedText(FixedEncoder):
+class PretrainedText(FixedEncoder, Pretrained):
     """CLIP's text network, or the mean of a sentence encoder's tokens, at unit length. It needs `speczoo[text]`.
 
     The model is loaded when first needed, and is not saved with the weights; its hash is, and another is
@@ -50,11 +51,18 @@ class PretrainedText(FixedEncoder):
         standardize: bool = True,
     ) -> None:
         super().__init__(width, standardize)
-        self.model, self.trained_with = model, None
+        self.model = model
+        self.trained_with: str | None = None
         self._rows: dict[str, int] = {}
         self._table = torch.empty(0, width, device="cpu")
 
-    def fetch(self) -> _Model:
+    def fetch(self) -> None:
+        self._model()
+
+    def fingerprint(self) -> str:
+        return self._model().fingerprint
+
+    def _model(self) -> _Model:
         loaded = _load(self.model)
         if (width := loaded.network.config.hidden_size) != self.width:
             raise ZooError(f'{self.model} has features of width {width}. Set the text encoder\'s "width" to {width}.')
@@ -65,11 +73,11 @@ class PretrainedText(FixedEncoder):
     def prepare(self, split: Split) -> None:
         self.attach(split)
         self.fit(self._table)
-        self.trained_with = self.fetch().fingerprint  # type: ignore[assignment]
+        self.trained_with = self.fingerprint()
 
     def attach(self, split: Split) -> None:
         sentences = sorted({caption for captions in split.captions for caption in captions}, key=lambda s: (len(s), s))
-        path = cache_folder("embeddings") / f"{json_fingerprint([self.fetch().fingerprint, sentences])}.safetensors"
+        path = cache_folder("embeddings") / f"{json_fingerprint([self.fingerprint(), sentences])}.safetensors"
         if not path.exists():
             with atomic(path) as draft:
                 safetensors.torch.save_file({"table": self._embed(sentences)}, draft)
@@ -88,7 +96,7 @@ class PretrainedText(FixedEncoder):
         return output.last_hidden_state.to(self.mean.device), mask.to(self.mean.device)
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
-        limit, tokenizer = self._limit(), self.fetch().tokenizer
+        limit, tokenizer = self._limit(), self._model().tokenizer
         too_long = max(map(len, tokenizer(list(sentences), verbose=False)["input_ids"])) > limit
         return [f"The model reads only the first {limit} tokens of a sentence."] * too_long
 
@@ -99,7 +107,7 @@ class PretrainedText(FixedEncoder):
         self.trained_with = state["trained_with"]
 
     def _embed(self, sentences: Sequence[str]) -> Tensor:
-        parts, is_clip = [], "clip" in self.fetch().network.config.model_type
+        parts, is_clip = [], "clip" in self._model().network.config.model_type
         with progress("embedding captions", len(sentences)) as advance:
             for start in range(0, len(sentences), SENTENCES_PER_PASS):
                 output, mask = self._run(sentences[start : start + SENTENCES_PER_PASS])
@@ -109,7 +117,7 @@ class PretrainedText(FixedEncoder):
         return torch.cat(parts)
 
     def _run(self, sentences: Sequence[str]) -> tuple[Any, Tensor]:
-        (tokenizer, network, _), device = self.fetch(), self.mean.device
+        (tokenizer, network, _), device = self._model(), self.mean.device
         tokens = tokenizer(
             list(sentences), padding=True, truncation=True, max_length=self._limit(), return_tensors="pt"
         )
@@ -118,7 +126,7 @@ class PretrainedText(FixedEncoder):
             return network.to(device)(input_ids=ids, attention_mask=mask), mask.bool()
 
     def _limit(self) -> int:
-        tokenizer, network, _ = self.fetch()
+        tokenizer, network, _ = self._model()
         return int(min(tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", 512)))
 
 
@@ -136,14 +144,20 @@ def _load(model: str) -> _Model:
             f'The text model "{model}" is no folder here. Put it there, or name a hub model "hf:owner/name".'
         )
     options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # or it lists every weight of CLIP's image network as unused
     try:
         config = transformers.AutoConfig.from_pretrained(name, **options)
         loader: Any = transformers.CLIPTextModel if config.model_type.startswith("clip") else transformers.AutoModel
-        with seeded("pretrained"):  # a layer that the checkpoint lacks, and we never use, must not change the hash
-            network = loader.from_pretrained(name, dtype=torch.float32, **options).eval()
+        with seeded("pretrained"):  # a pooler that the checkpoint lacks, and we never use, must not change the hash
+            network, report = loader.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **options)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         fix = 'Download it elsewhere, and give its folder as the text encoder\'s "model".'
         raise ZooError(f"The text model {model} could not be loaded: {cause}\n{fix}") from error
-    return _Model(tokenizer, network, state_fingerprint(network))
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ZooError(f"The text model {model} lacks weights, such as {missing[0]}. Choose a whole encoder.")
+    return _Model(tokenizer, network.eval(), state_fingerprint(network))

@@ -134,7 +134,8 @@ class FixedEncoder(TextEncoder):
     def fit(self, embeddings: Tensor) -> None:
         if self.standardize:
             self.mean.copy_(embeddings.mean(0))
-            self.scale.copy_(embeddings.var(0, correction=0).mean().sqrt().clamp(min=1e-6))
+            spread = embeddings.var(0, correction=0).mean().sqrt()
+            self.scale.fill_(spread if spread > 1e-3 * embeddings.abs().mean() else 1)  # captions may all be alike
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.mean) / self.scale

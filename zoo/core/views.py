@@ -1,6 +1,7 @@
 """A resolved spec with some of its values left out."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -21,7 +22,8 @@ def portable(spec: Spec) -> dict[str, Any]:
     for _, model, entry in objects(Spec, values):
         for name, field in model.model_fields.items():
             if is_local(model, name, entry[name]):
-                entry[name] = entry[name].replace("\\", "/").rpartition("/")[2] if field.is_required() else None
+                # Where a location is a must, its last part stays, as a hint and a place to look.
+                entry[name] = None if field.default is None else Path(entry[name]).name
     return values
 
 
@@ -32,7 +34,9 @@ def essential(spec: Spec) -> dict[str, Any]:
 
 def binding(spec: Spec) -> dict[str, Any]:
     """The architectures of a system, as far as fine-tuning must keep them, by parameter name."""
-    system = _without(spec, lambda model, name: _marked(model, name, Mark.ADJUSTABLE))["system"]
+    system = _without(spec, lambda model, name: is_location(model, name) or _marked(model, name, Mark.ADJUSTABLE))[
+        "system"
+    ]
     kinds = {name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system}
     return {name: value for name, value in system.items() if kinds[name] == "architecture"}
 

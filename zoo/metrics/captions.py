@@ -117,7 +117,7 @@ class ColourAgreement(_CaptionMetric):
             drawn.append(colour_histograms(system.sample_for(split, chunk, subject.seed).cpu()))
             real.append(_real_histograms(split, texts["index"]))
         expected = torch.cat(predicted)
-        protocol = self.protocol(subject, len(expected)) | {"encoder": self.encoder.fetch().fingerprint[:16]}
+        protocol = self.protocol(subject, len(expected)) | {"encoder": self.encoder.fingerprint()[:16]}
         return [
             mean_score(name, agreement(torch.cat(found), expected), protocol | {"penalty": self.penalty})
             for name, found in {"colour_agreement": drawn, "colour_agreement[real images]": real}.items()

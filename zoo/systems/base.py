@@ -87,11 +87,13 @@ class System(nn.Module):
     def check(self, data: Dataset | None) -> None:
         """Raises an `ArgumentError` if the system cannot train on this data. Reads nothing."""
 
-    def fetch(self, skip: Container[str] = ()) -> None:
-        """Gets the pretrained weights of its parts, other than those named, if it has any."""
-        for name, module in self.named_modules():
-            if isinstance(module, Pretrained) and name.partition(".")[0] not in skip:
-                module.fetch()
+    def fetch(self, skip: Container[str] = ()) -> dict[str, str]:
+        """Gets the pretrained weights of its parts, other than those named, and returns a hash of each."""
+        return {
+            name: module.fingerprint()
+            for name, module in self.named_modules()
+            if isinstance(module, Pretrained) and name.partition(".")[0] not in skip
+        }
 
     def prepare(self, split: Split | None) -> None:
         """Takes what it needs from the training data, such as class names, before the first step."""

@@ -62,16 +62,13 @@ def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None
             note(f"Reusing {out}" if outer else f"{out} is already finished. Raise train.steps to extend it.")
             return run
         learner = Learner(plan.parts.system.to(device), plan.spec.train, plan.parts.rate)
-        state = run.load_checkpoint()
-        if state:
-            learner.load_state_dict(state)
+        if run.has_progress:
+            learner.load_state_dict(run.load_checkpoint())
         for system in {learner.system, learner.result}:
             system.trained_on = plan.fingerprints["data"]
             system.attach(plan.split)
         run.update(status="running", step=learner.step, **_facts(plan, device))
         write_text(run.spec_file, spec_text)
-        run.rewind_log(state)
-        del state
         try:
             _Loop(plan, run, learner).go()
         except BaseException as error:
@@ -95,6 +92,7 @@ class _Loop:
         examples = "" if plan.split is None else f"{len(plan.split):,} examples, "
         verb = f"Resuming {self.run.path} from step {learner.step}" if learner.step else f"Training {self.run.path}"
         note(f"{verb}: {train.steps:,} steps, {examples}{record['device']}, {record['precision']}")
+        self.run.rewind_log(learner.step, rescoring=self.due(train.evaluate_every))
         if learner.step:  # a stop may have come between the checkpoint and these
             save_weights(learner.result, self.run.weights)
             self.observe()

@@ -28,7 +28,8 @@ class Plan:
     """A spec, built, with its data and pretrained weights at hand.
 
     Args:
-        init_fingerprint: That of the weights to fine-tune, which a run that is under way no longer opens.
+        init: The weights to fine-tune. A run that is under way no longer opens them.
+        fingerprints: Hashes of what the spec only points at: data, weights and stages.
         ready: Whether its system is to be used as it is: it came with weights, or has nothing to train.
     """
 
@@ -37,23 +38,12 @@ class Plan:
     split: Split | None
     init: System | None
     stages: dict[str, "Plan"]
-    init_fingerprint: str | None = None
+    fingerprints: dict[str, Any]
     ready: bool = False
 
     @property
     def spec(self) -> Spec:
         return self.resolved.spec
-
-    @cached_property
-    def fingerprints(self) -> dict[str, Any]:
-        """Hashes of what the spec only points at."""
-        if self.ready:
-            return {"weights": state_fingerprint(self.parts.system)}
-        return {
-            "data": None if self.split is None else self.split.fingerprint,
-            "init": self.init_fingerprint,
-            "stages": {name: stage.fingerprints for name, stage in self.stages.items()},
-        }
 
     @cached_property
     def identity(self) -> str:
@@ -107,7 +97,7 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
     parts = build_parts(resolved)
     if resolved.spec.weights or not parts.system.phases:
         _load_ready(resolved, parts.system)
-        return Plan(resolved, parts, None, None, {}, ready=True)
+        return Plan(resolved, parts, None, None, {}, {"weights": state_fingerprint(parts.system)}, ready=True)
     stages = {name: make_plan(resolved.stage(name)) for name in resolved.spec.stages}
     if parts.data and not parts.system.needs_data and all(stage.ready for stage in stages.values()):
         raise SpecError([resolved.problem(("data",), "nothing here trains on data. Leave it out.")])
@@ -117,7 +107,12 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
         init = _open_init(resolved, parts.system)
         init_fingerprint = None if init is None else state_fingerprint(init)
     split = _open_data(resolved, parts)
-    parts.system.fetch(skip=stages)
+    fingerprints = {
+        "data": None if split is None else split.fingerprint,
+        "init": init_fingerprint,
+        "pretrained": parts.system.fetch(skip=stages),
+        "stages": {name: stage.fingerprints for name, stage in stages.items()},
+    }
     for name, metric in parts.metrics.items():
         try:
             metric.fetch(Subject(parts.system, parts.data))
@@ -125,7 +120,7 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
             note(f'The metric "{name}" will be left out: {error}')
         except ZooError as error:
             raise SpecError([resolved.problem(("metrics", name), str(error))]) from error
-    return Plan(resolved, parts, split, init, stages, init_fingerprint)
+    return Plan(resolved, parts, split, init, stages, fingerprints)
 
 
 def _load_ready(resolved: Resolved, system: System) -> None:

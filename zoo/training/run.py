@@ -97,24 +97,24 @@ class Run:
         with self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
-    def rewind_log(self, state: Mapping[str, Any] | None) -> None:
-        """Drops the rows written after a checkpoint, which are about to be written again."""
-        with self._log.open("ab") as file:
-            file.truncate(min(state["log_bytes"], file.tell()) if state else 0)
+    def rewind_log(self, step: int, *, rescoring: bool) -> None:
+        """Drops the rows that are about to be written again: those after a step, and its scores if rescoring."""
+        kept = [row for row in self.metrics if row["step"] + (rescoring and "metric" in row) <= step]
+        write_text(self._log, "".join(json.dumps(row) + "\n" for row in kept))
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         path = self.path / "checkpoints" / f"{state['step']:09d}.pt"
         try:
             with atomic(path) as draft:
-                torch.save(state | {"log_bytes": self._log.stat().st_size}, draft)
+                torch.save(state, draft)
         except (OSError, RuntimeError) as error:
             advice = "Is the disk full? The earlier checkpoints are intact, and the same command resumes."
             raise ZooError(f"{path} could not be written. {advice} ({error})") from error
         for old in [file for file in self._checkpoints() if file <= path][:-KEPT_CHECKPOINTS]:
             old.unlink()
 
-    def load_checkpoint(self) -> dict[str, Any] | None:
-        """The newest whole checkpoint, or None if the run has not begun."""
+    def load_checkpoint(self) -> dict[str, Any]:
+        """The newest whole checkpoint."""
         for path in reversed(self._checkpoints()):
             try:
                 with zipfile.ZipFile(path) as archive:
@@ -123,10 +123,8 @@ class Run:
             except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError):
                 pass
             note(f"{path} is damaged. Looking for an earlier checkpoint.")
-        if self.has_progress:
-            advice = f"To go on from its weights, train into another folder with --init {self.path}"
-            raise ZooError(f"{self.path} has no whole checkpoint to resume from. {advice}")
-        return None
+        advice = f"To go on from its weights, train into another folder with --init {self.path}"
+        raise ZooError(f"{self.path} has no whole checkpoint to resume from. {advice}")
 
     @property
     def _log(self) -> Path:
