@@ -55,7 +55,7 @@ def test_fifty_ddim_steps_from_the_same_noise_match(published):
 
 def test_the_published_likelihood_bound(published, real_data):
     data = registry.create("dataset", {"type": "cifar10", "root": real_data("cifar10"), "holdout": 0})
-    (score,) = BitsPerDim(samples=200, terms=3, split="train")(Subject(published[0], data))
+    (score,) = BitsPerDim(samples=400, terms=2, split="train")(Subject(published[0], data))
     assert 3.65 <= score.value <= 3.80
 
 

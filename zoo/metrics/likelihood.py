@@ -10,11 +10,13 @@ from torch import Tensor
 
 from zoo.core.catalogue import register
 from zoo.core.progress import progress
-from zoo.core.randomness import SampleNoise
+from zoo.core.randomness import SampleNoise, derive_seed
 from zoo.datasets.base import SplitName, chosen_rows
 from zoo.metrics.base import Metric, Score, Subject, mean_score
 from zoo.schedules.base import NoiseSchedule, Variance
 from zoo.systems.ddpm import DDPM
+
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @register("metric", "bits_per_dim", example={"samples": 4, "terms": 2})
@@ -23,7 +25,8 @@ class BitsPerDim(Metric):
 
     It sums the prior's KL, a KL for each step t ≥ 2, and a discretised Gaussian decoder at t = 1. To save
     time, the steps t ≥ 2 are split into bands, and each image stands in one random step for each band. That
-    estimate is unbiased, and with `terms` at T or more it is the full sum. Labels are not given to the model.
+    estimate is unbiased, and with `terms` at T or more it is the full sum. The error treats the images' steps as
+    independent, which overstates it. Labels are not given to the model.
 
     Args:
         samples: How many images to score, at most.
@@ -67,7 +70,10 @@ class BitsPerDim(Metric):
         clean = x0.cpu().double()
         nats = _prior(schedule, clean)
         for steps, chances in _bands(schedule.steps, self.terms):
-            picks = np.array([stream.choice(len(steps), p=chances) for stream in noise.streams])
+            # From a random start, golden-ratio strides spread the images evenly over the band.
+            start = np.random.default_rng(derive_seed(seed, "band", steps[0])).random()
+            quantiles = (start + GOLDEN * np.arange(first, first + len(x0))) % 1
+            picks = np.searchsorted(chances.cumsum()[:-1], quantiles)
             t = torch.from_numpy(steps[picks])
             on_device = t.to(x0.device)
             xt = schedule.diffuse(x0, on_device, noise())
