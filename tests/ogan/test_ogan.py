@@ -37,7 +37,7 @@ def test_every_size_and_variant_reconstructs(size, kernel, normalization):
 @pytest.mark.parametrize("variant", [[], ["ogan_r1"], ["ogan_hinge"], ["ogan_wgan_gp"], ["ogan_learned_head"]])
 def test_every_adversarial_loss_trains(variant):
     """The encoder learns the latents, and the generator finds the data's dark background."""
-    run = registry.train(tiny("ogan", *variant), "run", {"train.steps": 200, "system.optimizer.lr": 2e-3})
+    run = registry.train(tiny("ogan", *variant), "run", {"train.steps": 200, "system.optimizer.lr": 4e-3})
     scores = {row["name"]: row["value"] for row in run.metrics if "metric" in row}
     assert scores["latent_correlation"] > 0.5
     assert registry.load(run).sample(64)[:, :, 0].mean() == pytest.approx(-0.6, abs=0.25)

@@ -46,6 +46,8 @@ def spec_schema() -> dict[str, Any]:
 
     add_model("Train", Train)
     add_model("Spec", Spec)
+    stage = definitions["Spec"]["properties"]["stages"]["anyOf"][0]["additionalProperties"]
+    stage["anyOf"].append({"type": "string", "description": "The path of a spec, of a run or of its weights."})
     definitions["Spec"]["properties"] |= {
         "$schema": {"type": "string"},
         "extends": {
