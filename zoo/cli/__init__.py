@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from zoo.cli import editing, encoding, images, inspecting, runs
+from zoo.cli import contributing, editing, encoding, images, inspecting, motions, runs, studies
 from zoo.core.errors import ZooError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (inspecting, runs, images, encoding, editing):
+for commands in (inspecting, runs, studies, images, encoding, editing, motions, contributing):
     app.add_typer(commands.app)
 
 

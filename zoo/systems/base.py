@@ -101,6 +101,9 @@ class System(nn.Module):
     def attach(self, split: Split | None) -> None:
         """Readies what it does not save, such as caches, whenever training starts or resumes."""
 
+    def after_step(self, step: int) -> None:
+        """Changes its weights other than by a gradient, as in resetting dead codes, once every phase has stepped."""
+
     def conflicts(self, source: Self) -> list[str]:
         """The parameters, other than networks, that must match a checkpoint's to fine-tune it, but do not."""
         return []

@@ -84,6 +84,7 @@ class Learner:
                         values[name].append(value)
                 for name, parameters in objective.networks.items():
                     values[f"gradient/{name}"].append(self._update(name, parameters))
+            system.after_step(self.step)
         if self.average:
             self.average.update(self.step)
         return {name: torch.stack(items).mean() for name, items in values.items()}

@@ -20,7 +20,7 @@ from zoo.core.files import write_text
 from zoo.core.progress import note, progress
 from zoo.core.views import portable
 from zoo.metrics.base import NotMeasurableError, Subject
-from zoo.reports.pictures import save_grid
+from zoo.reports.previews import save_preview
 from zoo.training.batches import batches, moved
 from zoo.training.learner import Learner
 from zoo.training.plan import Plan
@@ -153,8 +153,8 @@ class _Loop:
             examples = {}
             if plan.split is not None:
                 examples = plan.split.batch(np.linspace(0, len(plan.split) - 1, PREVIEW_EXAMPLES, dtype=np.int64))
-            for name, images in system.preview(moved(examples, system.device)).items():
-                save_grid(images, self.run.samples / f"{name}-{step:07d}.png")
+            for name, preview in system.preview(moved(examples, system.device)).items():
+                save_preview(preview, self.run.samples, f"{name}-{step:07d}")
         if self.due(self.train.evaluate_every):
             subject = Subject(system, plan.parts.data, plan.spec.seed)
             for name, metric in plan.parts.metrics.items():

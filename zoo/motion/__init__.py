@@ -1,0 +1,1 @@
+"""Skeletons, motion features and BVH."""

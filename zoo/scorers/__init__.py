@@ -1,0 +1,1 @@
+"""Scorers: how important each token of a motion is."""
