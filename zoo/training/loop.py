@@ -34,7 +34,7 @@ class DivergedError(ZooError):
     """A loss or a gradient stopped being finite."""
 
 
-def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None) -> Run:
+def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None, *, group: str | None = None) -> Run:
     """Trains a plan's stages and then its system, or resumes them.
 
     Args:
@@ -42,6 +42,7 @@ def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None
         out: The run folder.
         stages: The folder that keeps finished stages, by identity, for any run that needs them.
         outer: For a stage, the device of the run that needs it.
+        group: The name of the study that it is part of, for the loggers.
     """
     if plan.ready:
         raise ZooError("This spec has nothing to train: its system comes with its weights. Use it as a stage.")
@@ -51,7 +52,8 @@ def train(plan: Plan, out: Path, stages: Path, outer: torch.device | None = None
         for name, stage in plan.stages.items():
             trained = stage.parts.system
             if not stage.ready:
-                trained = open_system(str(train(stage, stages / f"{name}-{stage.identity}", stages, device).path))
+                folder = stages / f"{name}-{stage.identity}"
+                trained = open_system(str(train(stage, folder, stages, device, group=group).path))
             plan.parts.system.get_submodule(name).load_state_dict(trained.state_dict())
         plan.begin()
     with run.locked(wait=outer is not None):  # runs that share a stage wait for whichever began it
