@@ -131,8 +131,8 @@ def test_all_problems_come_at_once_each_with_its_file(write):
     [
         ('{\n  "seed": 1,\n}', "trailing commas"),
         ('{\n  // note\n  "seed": 1}', "line 2, column 3"),
-        ("[]", "a spec is a JSON object"),
-        (b'{"description": "caf\xe9"}', "Save the spec as UTF-8"),
+        ("[]", "should be a JSON object"),
+        (b'{"description": "caf\xe9"}', "Save the file as UTF-8"),
         ('{"extends": "spec.json"}', "cycle: spec.json → spec.json"),
         ('{"extends": "spek.json"}', 'Did you mean "spec.json"?'),
         ('{"stages": {"a": {"extends": "spec.json"}}}', "stages contain themselves"),

@@ -49,14 +49,14 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
 
 
 def read(path: Path, problems: list[Problem]) -> Layer:
-    """Reads one spec file. Faults that leave the rest readable go to `problems`."""
+    """Reads one spec or study. Faults that leave the rest readable go to `problems`."""
     origin = Origin(_shown(path), path.parent)
     if not path.is_file():
         raise SpecError([Problem(origin.name, (), _not_found(path))])
     if path.suffix == ".safetensors":
         raise SpecError([Problem(origin.name, (), "these are weights. Give a spec, or a run folder.")])
     if path.stat().st_size > MAX_BYTES:
-        raise SpecError([Problem(origin.name, (), f"a spec may have at most {MAX_BYTES:,} bytes.")])
+        raise SpecError([Problem(origin.name, (), f"the file may have at most {MAX_BYTES:,} bytes.")])
     return layer_of(parse(path.read_bytes(), origin), origin, problems)
 
 
@@ -67,9 +67,9 @@ def parse(text: str | bytes, origin: Origin) -> Any:
         advice = "JSON needs straight double quotes, and allows no comments or trailing commas."
         message = f"line {error.lineno}, column {error.colno}: {error.msg}. {advice}"
     except UnicodeDecodeError as error:
-        message = f"byte {error.start} is not text. Save the spec as UTF-8."
+        message = f"byte {error.start} is not text. Save the file as UTF-8."
     except RecursionError:
-        message = f"a spec may nest at most {MAX_DEPTH} deep."
+        message = f"values may nest at most {MAX_DEPTH} deep."
     raise SpecError([Problem(origin.name, (), message)])
 
 
@@ -78,7 +78,7 @@ def layer_of(values: Any, origin: Origin, problems: list[Problem]) -> Layer:
 
     def plain(value: Any, place: Place) -> Any:
         if len(place) > MAX_DEPTH:
-            raise SpecError([Problem(origin.name, place[:3], f"a spec may nest at most {MAX_DEPTH} deep.")])
+            raise SpecError([Problem(origin.name, place[:3], f"values may nest at most {MAX_DEPTH} deep.")])
         if isinstance(value, BaseModel):
             value = value.model_dump(mode="json")
         if isinstance(value, _Pairs):
@@ -103,7 +103,7 @@ def layer_of(values: Any, origin: Origin, problems: list[Problem]) -> Layer:
 
     copied = plain(values, ())
     if not isinstance(copied, dict):
-        raise SpecError([Problem(origin.name, (), "a spec is a JSON object: {...}.", brief(copied))])
+        raise SpecError([Problem(origin.name, (), "it should be a JSON object: {...}.", brief(copied))])
     copied.pop("$schema", None)
     return Layer(copied, origin)
 

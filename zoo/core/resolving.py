@@ -15,7 +15,7 @@ from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
 from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, dotted, suggest
 from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
-from zoo.core.models import Node, Slot, Strict, mentions, model_of, objects, validate
+from zoo.core.models import Model, Node, Slot, Strict, mentions, model_of, objects, validate
 from zoo.core.references import follow_references, target_of
 from zoo.core.spec import Spec
 from zoo.core.stored import read_header
@@ -84,6 +84,14 @@ def resolve_entry(interface: Interface, entry: Any) -> tuple[Node, Document]:
     _fill(model, document)
     follow_references(document, (), problems)
     return getattr(_validated(model, document, problems), interface.kind), document
+
+
+def validate_layer(model: type[Model], layer: Layer, problems: list[Problem]) -> Model:
+    """Checks a file that is no spec, such as a study, with a spec's messages. "$remove" and references stay."""
+    document = Document(layer.origin)
+    for key, value in layer.values.items():
+        document.put((key,), value, layer.origin)
+    return _validated(model, document, problems)
 
 
 def swap_data(entry: dict[str, Any], data: str) -> dict[str, Any]:
@@ -198,13 +206,14 @@ def _data_layer(data: str, layers: list[Layer]) -> Layer:
     return Layer({"data": swap_data(below["data"] if isinstance(below.get("data"), dict) else {}, data)}, origin)
 
 
-def _validated(root: type[BaseModel], document: Document, problems: list[Problem]) -> Any:
+def _validated(root: type[Model], document: Document, problems: list[Problem]) -> Model:
     try:
         result = validate(root, document.values)
     except ValidationError as failure:
         models = {place: model for place, model, _ in objects(root, document.values)}
-        found = (_explained(error, document, models) for error in failure.errors())
-        problems += filter(None, found)
+        problems += filter(None, [_explained(error, document, models) for error in failure.errors()])
+        if not problems:  # only references were wrong, in a file where none is followed
+            problems += [document.problem(e["loc"], "a reference cannot stand here.") for e in failure.errors()]
     if problems:
         raise SpecError(problems)
     return result

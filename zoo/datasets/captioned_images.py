@@ -1,11 +1,6 @@
 """A user's own images with their captions."""
 
-import csv
-import io
-import json
 import os
-import re
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +8,12 @@ from typing import Any
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.markers import Fraction
-from zoo.core.reading import read_lines, read_text
+from zoo.core.reading import read_lines
 from zoo.datasets.base import SplitName
 from zoo.datasets.image_folder import ImageFolder
 from zoo.datasets.images import Channels, Images, Side
 from zoo.datasets.sources import composed
+from zoo.datasets.tables import at_line, csv_rows, json_rows
 
 TABLES = ("metadata.jsonl", "metadata.csv")
 FILE_COLUMN = "file_name"
@@ -78,13 +74,11 @@ class CaptionedImages(ImageFolder):
         captions: dict[str, list[str]] = {}
         present = set(map(_key, self._everything))
         for table in [file for file in self._everything if file.name.lower() in TABLES]:
-            for line, row in (_json_rows if table.suffix.lower() == ".jsonl" else _csv_rows)(table):
-                try:
-                    name, texts = self._entry({key.strip().lower(): value for key, value in row.items()})
+            for line, row in json_rows(table) if table.suffix.lower() == ".jsonl" else csv_rows(table, FILE_COLUMN):
+                with at_line(table, line):
+                    name, texts = self._entry(row)
                     if (key := _key(table.parent / name.replace("\\", "/"))) not in present:
                         raise ZooError(f'there is no file "{name}". Correct the name, or remove the row.')
-                except ZooError as error:
-                    raise ZooError(f"{table}, line {line}: {error}") from error
                 captions[key] = list(dict.fromkeys([*captions.get(key, []), *texts]))
         return captions
 
@@ -103,43 +97,3 @@ class CaptionedImages(ImageFolder):
 
 def _key(path: Path) -> str:
     return composed(os.path.normpath(path))
-
-
-def _json_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(read_text(table).split("\n"), start=1):
-        try:
-            row = json.loads(line) if line.strip() else None
-        except json.JSONDecodeError as error:
-            raise ZooError(
-                f"{table}, line {number}, column {error.colno}: {error.msg}. Write one JSON object to a line."
-            ) from error
-        if isinstance(row, dict):
-            yield number, row
-        elif line.strip():
-            raise ZooError(f"{table}, line {number}: write one JSON object to a line.")
-
-
-def _csv_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows below the header, which also shows the separator."""
-    text = read_text(table)
-    header = re.search(rf'(?im)^(?=.*?([,;\t|]))(?:.*\1)? *"?{FILE_COLUMN}"? *(?:\1.*)?$', text)
-    if not header:
-        raise ZooError(f'{table} has no header with a "{FILE_COLUMN}" column and a column of captions.')
-    separator, above = header[1], text.count("\n", 0, header.start())
-    reader = csv.reader(io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        columns = next(reader)
-        names = [name.strip().lower() for name in columns if name.strip()]
-        if len(set(names)) < len(names):
-            raise ZooError(f"{table}, line {line}: two columns have the same name. Rename one.")
-        line = above + reader.line_num + 1
-        for row in reader:
-            if any(cell.strip() for cell in row[len(columns) :]):
-                raise csv.Error("more cells than columns")
-            if any(cell.strip() for cell in row):
-                yield line, dict(zip(columns, row + [""] * len(columns), strict=False))
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        fix = f'Put a caption that holds "{separator}" or a quote between quotes, and double its own.'
-        raise ZooError(f"{table}, line {line}: {error}. {fix}") from error
