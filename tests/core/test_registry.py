@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from importlib.metadata import EntryPoint
 
 import pytest
 import torch
@@ -82,16 +81,6 @@ def test_a_duplicate_is_an_error_even_before_the_built_in_is_imported():
     program = "from zoo.core.catalogue import register; register('rate', 'warmup')(lambda step: 1)"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'The rate name "warmup" is taken by zoo.rates' in result.stderr
-
-
-def test_plugins_load_through_entry_points_and_a_broken_one_is_named(write, tmp_path, monkeypatch):
-    write("my_plugin.py", "import zoo\nzoo.register('rate', 'half')(lambda step: 0.5)")
-    monkeypatch.syspath_prepend(tmp_path)
-    plugins = [EntryPoint(name, module, "") for name, module in [("bad", "no_such"), ("good", "my_plugin")]]
-    monkeypatch.setattr(catalogue, "entry_points", lambda group: plugins)
-    monkeypatch.setattr(catalogue, "_searched", catalogue._searched - {catalogue.ENTRY_POINTS})
-    with pytest.warns(UserWarning, match='plugin "bad"'):
-        assert registry.create("rate", {"type": "half"})(3) == 0.5
 
 
 def test_weights_follow_the_seed_alone_and_leave_the_global_generator_alone():

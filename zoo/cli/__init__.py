@@ -1,6 +1,8 @@
 """The `zoo` command. Each command imports what it needs, so that `zoo --help` does not wait for torch."""
 
 import sys
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -18,10 +20,32 @@ for commands in (inspecting, runs, studies, images, encoding, editing, motions, 
     app.add_typer(commands.app)
 
 
+def _load_plugins(files: list[Path] | None) -> None:
+    for file in files or []:
+        from zoo.core.catalogue import load_plugin
+
+        load_plugin(file)
+
+
+@app.callback()
+def _common_options(
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", callback=_load_plugins, help="A Python file that registers components."),
+    ] = None,
+) -> None:
+    pass
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command. A user's mistake ends with a short message and status 2."""
+    group: Any = typer.main.get_command(app)
+    for option in group.params:  # these may also follow any command's name
+        option.expose_value = False
+        for command in group.commands.values():
+            command.params.append(option)
     try:
-        app(arguments, prog_name="zoo")
+        group(arguments, prog_name="zoo")
     except (ZooError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
