@@ -81,6 +81,13 @@ class Pretrained(nn.Module):
         self.fetch()
         return state_fingerprint(self)
 
+    def pack(self) -> dict[str, Any]:
+        """What an export needs that its state leaves out: tensors and JSON values, by name."""
+        return {}
+
+    def unpack(self, packed: dict[str, Any]) -> None:
+        """Takes back what `pack` gave."""
+
     def get_extra_state(self) -> dict[str, Any]:
         return {"fetched": self.fetched}
 

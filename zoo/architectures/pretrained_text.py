@@ -1,6 +1,8 @@
 """A frozen text encoder from transformers."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +24,8 @@ from zoo.core.randomness import seeded
 from zoo.datasets.base import Split
 
 SENTENCES_PER_PASS = 64
+TYPICAL_TOKENS = 16
+TOKENIZER_SETTINGS = ("pad_token", "padding_side", "truncation_side", "model_max_length")
 
 
 class _Model(NamedTuple):
@@ -29,13 +33,16 @@ class _Model(NamedTuple):
     network: Any
     fingerprint: str
 
+    def __deepcopy__(self, memo: object) -> "_Model":
+        return self  # it never changes
+
 
 @register("architecture", "pretrained_text")
 class PretrainedText(FixedEncoder, Pretrained):
     """CLIP's text network, or the mean of a sentence encoder's tokens, at unit length. It needs `speczoo[text]`.
 
-    The model is loaded when first needed, and is not saved with the weights; its hash is, and another is
-    refused. The training captions are embedded once, and cached.
+    The model is loaded when first needed. A run saves only its hash, and refuses another; an export holds all
+    of it. The training captions are embedded once, and cached.
 
     Args:
         model: "hf:owner/name", or a folder.
@@ -53,6 +60,7 @@ class PretrainedText(FixedEncoder, Pretrained):
         super().__init__(width, standardize)
         self.model = model
         self.trained_with: str | None = None
+        self._unpacked: _Model | None = None
         self._rows: dict[str, int] = {}
         self._table = torch.empty(0, width, device="cpu")
 
@@ -62,8 +70,32 @@ class PretrainedText(FixedEncoder, Pretrained):
     def fingerprint(self) -> str:
         return self._model().fingerprint
 
+    def pack(self) -> dict[str, Any]:
+        tokenizer, network, fingerprint = self._model()
+        if not tokenizer.is_fast:
+            raise ZooError(f"{self.model} has no tokenizer.json, which an export needs. Share its run folder instead.")
+        return {
+            "config": _public(json.loads(network.config.to_json_string(use_diff=False))),
+            "tokenizer": tokenizer.backend_tokenizer.to_str(),
+            "settings": {name: getattr(tokenizer, name) for name in TOKENIZER_SETTINGS},
+            "fingerprint": fingerprint,
+            **{f"network.{name}": value for name, value in network.state_dict().items()},
+        }
+
+    def unpack(self, packed: dict[str, Any]) -> None:
+        state = {name.removeprefix("network."): value for name, value in packed.items() if isinstance(value, Tensor)}
+        settings = {name: packed["settings"][name] for name in TOKENIZER_SETTINGS}
+        with _transformers() as transformers:
+            from tokenizers import Tokenizer
+
+            rules = Tokenizer.from_str(packed["tokenizer"])
+            tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=rules, **settings)
+            config = transformers.AutoConfig.for_model(**_public(packed["config"]))
+            network = _network(transformers, config, None, state_dict=state)
+        self._unpacked = _Model(tokenizer, network, packed["fingerprint"])
+
     def _model(self) -> _Model:
-        loaded = _load(self.model)
+        loaded = self._unpacked or _load(self.model)
         if (width := loaded.network.config.hidden_size) != self.width:
             raise ZooError(f'{self.model} has features of width {width}. Set the text encoder\'s "width" to {width}.')
         if self.trained_with not in (None, loaded.fingerprint):
@@ -92,6 +124,9 @@ class PretrainedText(FixedEncoder, Pretrained):
         return found.to(self.mean.device)
 
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        if self.mean.is_meta:
+            features = self.blank.expand(len(sentences), TYPICAL_TOKENS, -1)
+            return features, features.new_ones(features.shape[:2], dtype=torch.bool)
         output, mask = self._run(sentences)
         return output.last_hidden_state.to(self.mean.device), mask.to(self.mean.device)
 
@@ -132,32 +167,52 @@ class PretrainedText(FixedEncoder, Pretrained):
 
 @lru_cache(maxsize=2)
 def _load(model: str) -> _Model:
+    on_hub = model.startswith(HUB_PREFIX)
+    name, _, revision = model.removeprefix(HUB_PREFIX).partition("@") if on_hub else (model, "", "")
+    if not on_hub and not Path(model).is_dir():
+        advice = 'Put it there, or name a hub model "hf:owner/name".'
+        raise ZooError(f'The text model "{model}" is no folder here. {advice}')
+    options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
+    with _transformers() as transformers:
+        try:
+            network = _network(transformers, transformers.AutoConfig.from_pretrained(name, **options), name, **options)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            fix = 'Download it elsewhere, and give its folder as the text encoder\'s "model".'
+            raise ZooError(f"The text model {model} could not be loaded: {cause}\n{fix}") from error
+    return _Model(tokenizer, network, state_fingerprint(network))
+
+
+def _network(transformers: Any, config: Any, name: str | None, **options: Any) -> Any:
+    if config.model_type.startswith("clip"):
+        loader, config = transformers.CLIPTextModel, config.get_text_config()
+    else:
+        loader = transformers.MODEL_MAPPING.get(type(config), transformers.AutoModel)
+    with seeded("pretrained"):  # a pooler that the checkpoint lacks, and we never use, must not change the hash
+        network, report = loader.from_pretrained(
+            name, config=config, dtype=torch.float32, output_loading_info=True, **options
+        )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ZooError(f"the text model lacks weights, such as {missing[0]}, so it is no whole encoder.")
+    return network.eval()
+
+
+def _public(config: dict[str, Any]) -> dict[str, Any]:
+    """Without its private keys, which hold local paths and can name code to download."""
+    return {key: value for key, value in config.items() if not key.startswith("_") and "implementation" not in key}
+
+
+@contextmanager
+def _transformers() -> Iterator[Any]:
+    """The library, hushed, or it lists every weight of CLIP's image network as unused."""
     try:
         import transformers
     except ImportError as error:
         raise ZooError('A pretrained text encoder needs the extra "text": pip install ".[text]"') from error
-    name, _, revision = (
-        model.removeprefix(HUB_PREFIX).partition("@") if model.startswith(HUB_PREFIX) else (model, "", "")
-    )
-    if name == model and not Path(model).is_dir():
-        raise ZooError(
-            f'The text model "{model}" is no folder here. Put it there, or name a hub model "hf:owner/name".'
-        )
-    options: dict[str, Any] = {"revision": revision or "main", "trust_remote_code": False}
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # or it lists every weight of CLIP's image network as unused
+    transformers.logging.set_verbosity_error()
     try:
-        config = transformers.AutoConfig.from_pretrained(name, **options)
-        loader: Any = transformers.CLIPTextModel if config.model_type.startswith("clip") else transformers.AutoModel
-        with seeded("pretrained"):  # a pooler that the checkpoint lacks, and we never use, must not change the hash
-            network, report = loader.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        fix = 'Download it elsewhere, and give its folder as the text encoder\'s "model".'
-        raise ZooError(f"The text model {model} could not be loaded: {cause}\n{fix}") from error
+        yield transformers
     finally:
         transformers.logging.set_verbosity(verbosity)
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise ZooError(f"The text model {model} lacks weights, such as {missing[0]}. Choose a whole encoder.")
-    return _Model(tokenizer, network.eval(), state_fingerprint(network))

@@ -76,21 +76,30 @@ def export(
     source: Source,
     out: Annotated[Path | None, Option(help="A new file or folder; by default named after the source.")] = None,
     form: Annotated[
-        Literal["safetensors", "diffusers"], Option("--format", help="One file with its spec, or a pipeline.")
+        Literal["safetensors", "hub", "diffusers"],
+        Option("--format", help="One file with all that it needs, that file with a model card, or a pipeline."),
     ] = "safetensors",
     as_json: AsJson = False,
 ) -> None:
     """Write portable weights."""
     from zoo.interop.diffusers import write_diffusers
+    from zoo.training.publishing import write_hub_folder
     from zoo.training.weights import open_system, save_weights
 
     name = source_name(source)
-    out = out or Path(f"{name}.safetensors" if form == "safetensors" else f"{name}-diffusers")
+    out = out or Path(f"{name}.safetensors" if form == "safetensors" else f"{name}-{form}")
     if form == "safetensors" and out.is_dir():
         out /= f"{name}.safetensors"
     if out.is_file() or any(out.glob("*")):
         raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
-    (save_weights if form == "safetensors" else write_diffusers)(open_system(source), out)
+    system = open_system(source)
+    match form:
+        case "safetensors":
+            save_weights(system, out, whole=True)
+        case "hub":
+            write_hub_folder(system, source, out)
+        case "diffusers":
+            write_diffusers(system, out)
     if as_json:
         print_json({"path": out, "format": form})
     else:

@@ -1,13 +1,17 @@
 """The header of a weights file: its format version, its spec, and what the system learned about its data."""
 
 import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from zoo.core.catalogue import names
-from zoo.core.errors import ZooError
+from zoo.core.catalogue import Component, components
+from zoo.core.errors import ZooError, listed
+from zoo.core.models import Node, objects
+from zoo.core.spec import Spec
 
 FORMAT = 1
 """The version of run folders and weight files."""
@@ -33,12 +37,49 @@ def read_header(path: Path) -> dict[str, Any]:
         raise ZooError(f"{file} has no speczoo spec inside. For a diffusers model, give its folder.")
     header: dict[str, Any] = json.loads(metadata[HEADER])
     check_format(header["format"], file)
-    # Scores are no part of the model, so a missing metric plugin must not block it.
-    metrics = header["spec"]["metrics"]
-    header["spec"]["metrics"] = {name: entry for name, entry in metrics.items() if entry["type"] in names("metric")}
+    _do_without_missing_plugins(header, file)
     return header
+
+
+def plugins_of(spec: dict[str, Any]) -> list[dict[str, Any]]:
+    """The components of a resolved spec that are not built in: how to get each, and the outermost entry it is in."""
+    entries = {place: model.__component__ for place, model, _ in objects(Spec, spec) if issubclass(model, Node)}
+    return [
+        {
+            "kind": component.kind,
+            "name": component.name,
+            "remedy": _remedy(component),
+            "entry": next(outer for outer in entries if place[: len(outer)] == outer),
+        }
+        for place, component in entries.items()
+        if not component.built_in
+    ]
+
+
+def needed_plugins(plugins: list[dict[str, Any]]) -> list[str]:
+    """A sentence for each of `plugins_of` without which the system cannot be built."""
+    return sorted({f'The {p["kind"]} "{p["name"]}": {p["remedy"]}' for p in plugins if p["entry"][-1] == "system"})
 
 
 def check_format(version: int, path: Path) -> None:
     if version > FORMAT:
         raise ZooError(f"{path} has format {version}, and this speczoo reads up to {FORMAT}. Upgrade speczoo.")
+
+
+def _do_without_missing_plugins(header: dict[str, Any], file: Path) -> None:
+    """Drops those that only trained or scored the model, such as its data set, and names those that it needs."""
+    missing = [plugin for plugin in header.get("plugins", []) if plugin["name"] not in components(plugin["kind"])]
+    if needed := needed_plugins(missing):
+        raise ZooError(f"{file} needs components that are not registered here:{listed(needed)}")
+    # Last first, so that the others keep their places in a list.
+    for *parents, last in dict.fromkeys(tuple(plugin["entry"]) for plugin in reversed(missing)):
+        del reduce(getitem, parents, header["spec"])[last]
+
+
+def _remedy(component: Component) -> str:
+    if isinstance(component.plugin, str):
+        return f'install the package "{component.plugin}".'
+    if component.plugin:
+        return f"add --plugin {component.plugin.name}, or import that file first."
+    module = component.target.__module__
+    return "register it as the training script did." if module == "__main__" else f'import "{module}" first.'

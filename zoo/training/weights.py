@@ -2,27 +2,41 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from zoo.architectures.base import Pretrained
 from zoo.core.building import build_parts
 from zoo.core.errors import ZooError
 from zoo.core.files import atomic
 from zoo.core.hub import as_local
 from zoo.core.resolving import resolve_stored
-from zoo.core.stored import FORMAT, HEADER, WEIGHTS, read_header
+from zoo.core.stored import FORMAT, HEADER, WEIGHTS, plugins_of, read_header
 from zoo.core.views import portable
 from zoo.interop.diffusers import is_diffusers, read_diffusers
 from zoo.systems.base import System
 
+PACKED = "packed/"
 
-def save_weights(system: System, path: Path) -> None:
-    """Writes the weights, the spec without local paths, and whatever the system learned about its data."""
+
+def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
+    """Writes the weights, the spec without local paths, and whatever the system learned about its data.
+
+    Args:
+        system: One that was built from a spec.
+        path: The file to write.
+        whole: Also write the pretrained parts that a run only points at, so that the file works offline.
+    """
     if system.spec is None:
         raise ZooError("Only a system that was built from a spec can be saved.")
-    state = system.state_dict()
+    state = {}
+    for name, part in _pretrained(system).items() if whole else ():
+        part.fetch()
+        state |= {f"{PACKED}{name}/{key}": value for key, value in part.pack().items()}
+    state |= system.state_dict()
     # Copies, since safetensors refuses tensors that share memory.
     tensors = {
         name: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -30,7 +44,8 @@ def save_weights(system: System, path: Path) -> None:
         if isinstance(value, Tensor)
     }
     extras = {name: value for name, value in state.items() if name not in tensors}
-    header = {"format": FORMAT, "spec": portable(system.spec), "data": system.trained_on, "state": extras}
+    spec = portable(system.spec)
+    header = {"format": FORMAT, "spec": spec, "plugins": plugins_of(spec), "data": system.trained_on, "state": extras}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {HEADER: json.dumps(header)}))
 
@@ -44,8 +59,12 @@ def open_system(source: str) -> System:
     as_local(source, WEIGHTS)
     header = read_header(path)
     system: System = build_parts(resolve_stored(header["spec"], source)).system
+    state = safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path) | header["state"]
     try:
-        system.load_state_dict(safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path) | header["state"])
+        for name, part in _pretrained(system).items():
+            if packed := _taken(state, f"{PACKED}{name}/"):
+                part.unpack(packed)
+        system.load_state_dict(state)
     except RuntimeError as error:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: {str(error)[:400]}") from error
     system.trained_on = header["data"]
@@ -58,3 +77,11 @@ def holds_model(source: str) -> bool:
     if path.is_dir():
         return (path / WEIGHTS).exists() or (path / "run.json").exists() or is_diffusers(path)
     return not path.exists() or path.suffix in (".safetensors", ".json")
+
+
+def _pretrained(system: System) -> dict[str, Pretrained]:
+    return {name: module for name, module in system.named_modules() if isinstance(module, Pretrained)}
+
+
+def _taken(state: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {name.removeprefix(prefix): state.pop(name) for name in list(state) if name.startswith(prefix)}

@@ -1,0 +1,127 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from torch.testing import assert_close
+
+import registry
+from tests.support import FEW_STEPS, TINY_DDPM, normal, tiny
+from zoo.architectures import PretrainedText, pretrained_text
+from zoo.core import catalogue
+
+SENTENCES = ["a cab", "AB  c, and a sentence that is longer than the other"]
+NO_METRICS = {"metrics": {"variety": "$remove", "agreement": "$remove"}}
+PLUGIN = """
+import zoo
+from zoo.datasets import Shapes
+
+zoo.register("loss", "absolute")(lambda noise, predicted_noise: (noise - predicted_noise).abs().mean())
+zoo.register("rate", "half")(lambda step: 0.5)
+zoo.register("dataset", "private")(type("Private", (Shapes,), {}))
+"""
+
+
+def write_clip(folder):
+    import transformers
+
+    letters = [*"abc", *(f"{letter}</w>" for letter in "abc"), "<|startoftext|>", "<|endoftext|>"]
+    small = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = small | {"vocab_size": 8, "bos_token_id": 6, "eos_token_id": 7}
+    transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=small)).save_pretrained(folder)
+    transformers.CLIPTokenizer(vocab={letter: i for i, letter in enumerate(letters)}, merges=[]).save_pretrained(folder)
+
+
+def forget(kind, name):
+    del catalogue._components[kind][name]
+
+
+def test_an_export_holds_its_stage_and_that_stages_text_model_and_no_path(zoo, tmp_path):
+    write_clip("clip")
+    stage = tiny("mi_stackgan") | NO_METRICS
+    stage["system"] = stage["system"] | {"text_encoder": {"type": "pretrained_text", "model": "clip", "width": 8}}
+    unscored = dict.fromkeys(["cosines", "error", "cross_talk"], "$remove")
+    spec = tiny("latent_directions") | {"stages": {"generator": stage}, "metrics": unscored}
+    run = registry.train(spec, "runs/steer")
+    expected = registry.load(run).sample(2, text=SENTENCES)
+    zoo("export", run.path, "--out", "first.safetensors")
+    for folder in ("clip", "runs"):
+        shutil.rmtree(folder)
+    pretrained_text._load.cache_clear()
+
+    zoo("export", "first.safetensors", "--out", "second.safetensors")
+    for file in ("first.safetensors", "second.safetensors"):
+        assert str(tmp_path).encode() not in Path(file).read_bytes()
+        assert torch.equal(registry.load(file).sample(2, text=SENTENCES), expected)
+
+
+def test_a_sentence_encoder_reads_the_same_once_packed(minilm):
+    original, copy = PretrainedText(model=minilm), PretrainedText(model="nowhere")
+    copy.unpack(original.pack())
+    sentences = [*SENTENCES, "Ça va? 你好 [MASK]", "word " * 600]
+    assert torch.equal(copy.read(sentences), original.read(sentences))
+    assert all(map(torch.equal, copy.words(sentences), original.words(sentences)))
+    assert copy.remarks(sentences) == original.remarks(sentences) != []
+
+
+def test_words_need_no_model_in_a_dry_run():
+    with torch.device("meta"):
+        features, mask = PretrainedText(model="nowhere", width=8).words(SENTENCES)
+    assert (features.shape, mask.dtype) == ((*mask.shape, 8), torch.bool)
+
+
+def test_a_hub_folder_has_a_card_and_loads(zoo, tmp_path):
+    description = "<script>x</script>\n# [a](b) *c*"
+    run = registry.train(tiny("ogan"), "run", {"description": description})
+    zoo("export", run.path, "--format", "hub")
+    files = {file.name: file.read_bytes() for file in Path("run-hub").iterdir()}
+    assert files.keys() == {"README.md", "model.safetensors", "samples.png", "spec.json"}
+    assert not any(str(tmp_path).encode() in content for content in files.values())
+    assert torch.equal(registry.load("run-hub").sample(2), registry.load(run).sample(2))
+    assert registry.resolve("run-hub/spec.json").train.steps == FEW_STEPS["steps"]
+
+    card = ModelCard.load("run-hub/README.md")
+    (rho,) = (row["value"] for row in run.metrics if row.get("name") == "latent_correlation")
+    assert (card.data.library_name, card.data.tags) == ("speczoo", ["speczoo", "ogan"])
+    assert rf"latent\_correlation {rho:.4g}" in card.text
+    assert r"\<script\>x\</script\> \# \[a\](b) \*c\*" in card.text
+    assert "already exists" in zoo("export", run.path, "--format", "hub", status=2)
+    zoo("export", "run-hub/model.safetensors", "--format", "hub", "--out", "again")
+    assert "Scores" not in Path("again/README.md").read_text()
+
+
+def test_weights_name_the_plugin_that_they_need_and_do_without_the_rest(zoo, write, monkeypatch):
+    monkeypatch.syspath_prepend(write("extras.py", PLUGIN).parent)
+    changes = ["system.losses.denoise.type=absolute", "train.rate.type=half", "data.type=private", "data.size=8"]
+    settings = [part for change in changes for part in ("--set", change)]
+    zoo("train", write("spec.json", TINY_DDPM), "--out", "run", "--plugin", "extras.py", *settings)
+    zoo("export", "run", "--format", "hub")
+    assert "add --plugin extras.py" in Path("run-hub/README.md").read_text()
+
+    forget("rate", "half")
+    forget("dataset", "private")
+    assert json.loads(zoo("sample", "run", "-n", 1, "--json"))["images"] == 1
+    forget("loss", "absolute")
+    assert 'The loss "absolute": add --plugin extras.py' in zoo("sample", "run", status=2)
+
+
+def test_a_loss_and_a_schedule_work_in_a_loop_of_ones_own():
+    from zoo.losses import NoiseMSE
+    from zoo.schedules import Cosine
+
+    schedule, loss, gain = Cosine(steps=100), NoiseMSE(), torch.zeros((), requires_grad=True)
+    x0, noise = normal(2, 20_000, 1)
+    optimizer = torch.optim.SGD([gain], 0.3)
+    for _ in range(20):
+        optimizer.zero_grad()
+        loss(gain * schedule.diffuse(x0, 50, noise), noise).backward()
+        optimizer.step()
+    assert_close(gain.item(), schedule.noise[50].item(), atol=0.02, rtol=0)  # the best linear guess on white data
+
+
+@pytest.mark.parametrize("name", ["spec.json", "README.md"])
+def test_what_is_not_weights_is_refused(name, zoo, write):
+    assert "not a whole safetensors file" in zoo("export", write(name, "{}"), status=2)
+    assert not list(Path().glob("*.safetensors"))
