@@ -86,7 +86,6 @@ class MotionDataset(Dataset):
 
     def __init__(
         self,
-        *,
         skeleton: SkeletonName,
         fps: float,
         min_frames: int,
