@@ -129,7 +129,13 @@ def test_all_problems_come_at_once_each_with_its_file(write):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ('{\n  "seed": 1,\n}', "trailing commas"),
+        ('{\r\n  "seed": 1,\r\n}', "line 2, column 12: a trailing comma"),
+        ('{"data": {"root": "C:\\Users"}}', "Write paths with /"),
+        ('{"description": "\\ud800"}', "not text"),
+        ('{"extends": "~no-such-user/a.json"}', "there is no spec file"),
+        (f'{{"seed": {"1" * 5000}}}', "thousands of digits"),
+        ({"a": "x" * 60_000, "b": ["${a}"] * 2}, "references copy over"),
+        ({"0": 1} | {str(i): [f"${{{i - 1}}}"] for i in range(1, 40)}, "nest at most"),
         ('{\n  // note\n  "seed": 1}', "line 2, column 3"),
         ("[]", "should be a JSON object"),
         (b'{"description": "caf\xe9"}', "Save the file as UTF-8"),
@@ -140,7 +146,7 @@ def test_all_problems_come_at_once_each_with_its_file(write):
         (" " * 1_000_001, "at most 1,000,000 bytes"),
         ({"0": [1, 1]} | {str(i): [f"${{{i - 1}}}"] * 2 for i in range(1, 31)}, "references copy over"),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_a_broken_file_names_the_cause(write, content, expected):
     assert expected in problems(write("spec.json", content))[0]

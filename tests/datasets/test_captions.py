@@ -29,7 +29,9 @@ def captioned(write, files, **options):
     [
         {"a.txt": "a red bird, small\n小鸟", "more/b b.txt": 'the "other" café\n'},
         {"a.TXT": "\ufeffa red  bird, small \r\n\r\n小鸟\r\n", "more/b b.txt": 'the "other" café'},
+        {"a.txt": "a red bird, small\r\ufeff小鸟", "more/b b.txt": 'the "other" cafe\u0301'},
         {"metadata.csv": ROWS},
+        {"metadata.csv": "sep=,\n" + ROWS.replace("é", "e\u0301")},
         {
             "metadata.csv": "\ufeffMy birds\r\n\r\n"
             + ROWS.replace("file_name,text", "File_Name, Text").replace("\n", "\r\n,\r\n")
@@ -94,6 +96,28 @@ def test_cub_crops_about_the_box_centrally_or_at_random():
     tops = (split.batch(np.zeros(200, int), Draws(0, 1, 200))["image"][:, 0, :, 32] > 0).int().argmax(1)
     assert len(tops.unique()) == 76 - 64 + 1
     assert around_box(Image.new("RGB", (100, 40)), (30, 10, 40, 20), 20).size == (30, 20)
+
+
+def test_cub_lists_as_windows_saves_them(write):
+    clean = CUB(root=write_birds()).birds("train")
+    for file in Path("birds").rglob("*.txt"):
+        write(file, "\ufeff" + file.read_text().replace("\n", " \r\n\r\n").replace(" ", "\t").replace("/", "\\"))
+    assert CUB(root=Path("birds")).birds("train") == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (" ", ",", 'bounding_boxes.txt: "1,30.0.*with spaces between'),
+        ("4 30", "1 31", "the id 1 has two different lines"),
+        ("4 30", "4 300", "bird_1.jpg.*lies outside"),
+    ],
+)
+def test_a_wrong_cub_box_is_named(old, new, expected):
+    boxes = write_birds() / "CUB_200_2011/bounding_boxes.txt"
+    boxes.write_text(boxes.read_text().replace(old, new))
+    with pytest.raises(registry.ZooError, match=expected):
+        CUB(root=Path("birds")).split("train")
 
 
 def test_a_cub_pickle_cannot_run_code():

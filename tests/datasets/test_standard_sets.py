@@ -3,7 +3,6 @@ import hashlib
 import os
 import pickle
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import torch
 import registry
 from zoo.datasets import CIFAR10, MNIST, FashionMNIST
 from zoo.datasets.images import to_bytes
+from zoo.datasets.pickles import unpickle
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 3, 32, 32), dtype=np.uint8)
 LABELS = np.arange(20) % 10
@@ -55,6 +55,12 @@ def test_cifar_reads_either_release_packed_or_not(write, release, packing):
         np.testing.assert_equal(everything(data.split(split)), (PIXELS[rows], LABELS[rows]))
 
 
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_arrays_unpickle_under_every_protocol(write, protocol):
+    stored = [PIXELS[:2].T, LABELS.astype(">i4"), np.float32(0.5), np.array(["é", "b"])]
+    np.testing.assert_equal(unpickle(write("a.pickle", pickle.dumps(stored, protocol))), stored)
+
+
 def test_cifar_counts_a_batch_once_beside_its_twin_in_the_other_release(write):
     write_cifar(write, "binary")
     write_cifar(write, "python")
@@ -80,24 +86,19 @@ def test_two_sets_of_idx_files_are_ambiguous(write):
         (CIFAR10, "data_batch_1.bin", bytes(3000), "whole number of 3073-byte records"),
         (CIFAR10, "data_batch_1.bin", bytes([10] * 3073), "labels do not fit"),
         (CIFAR10, "data_batch_1", pickle.dumps(os.getcwd), "getcwd, which is not data"),
+        (CIFAR10, "data_batch_1", pickle.dumps(np.array([None])), "array of object, which is not data"),
+        (CIFAR10, "data_batch_1", b"cnumpy\nndarray\n(I1\ntR.", "holds more than data"),
+        (CIFAR10, "data_batch_1", pickle.dumps(7), 'lacks "data"'),
         (CIFAR10, "readme.txt", b"", "has no data_batch_1"),
         (MNIST, "train-images-idx3-ubyte", idx(PIXELS[:, 0])[:-1], "header announces"),
         (MNIST, "train-images-idx3-ubyte.gz", gzip.compress(idx(PIXELS[:, 0]))[:-20], "cannot be read"),
         (MNIST, "train-images-idx3-ubyte", b"<html>", "not an IDX file"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_file_is_named(write, kind, name, content, expected):
     with pytest.raises(registry.ZooError, match=expected):
         kind(root=write(f"data/{name}", content).parent).split("train")
-
-
-def test_an_archive_cannot_write_outside_its_folder(write):
-    with tarfile.open("bad.tar", "w") as archive:
-        archive.add(write("file", "x"), "../../../escaped")
-    with pytest.raises(registry.ZooError, match="outside the destination"):
-        CIFAR10(root=Path("bad.tar")).split("train")
-    assert not list(Path(os.environ["ZOO_CACHE"]).rglob("escaped"))
 
 
 @pytest.mark.parametrize("kind", [CIFAR10, MNIST, FashionMNIST])

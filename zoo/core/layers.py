@@ -1,6 +1,8 @@
 """Reads specs, their ancestors and overrides into layers, to be merged in order."""
 
 import json
+import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from zoo.core.errors import Place, Problem, SpecError, brief, suggest
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
+NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,14 @@ def bundled_specs() -> Path:
     return package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
 
 
+def expanded(path: str | Path) -> Path:
+    """With "~" as the home folder. The name of an unknown user stays, to be reported as missing."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def locate(name: str | Path, folder: Path = Path()) -> Path:
     """Finds a spec file; `specs/...` falls back to the bundled copy, and a run folder stands for its spec."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     bundled = bundled_specs().parent / path
     if not (folder / path).exists() and path.parts[:1] == ("specs",) and bundled.is_file():
         return bundled
@@ -64,13 +72,24 @@ def parse(text: str | bytes, origin: Origin) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_Pairs)
     except json.JSONDecodeError as error:
-        advice = "JSON needs straight double quotes, and allows no comments or trailing commas."
-        message = f"line {error.lineno}, column {error.colno}: {error.msg}. {advice}"
+        message = _syntax_message(error)
     except UnicodeDecodeError as error:
         message = f"byte {error.start} is not text. Save the file as UTF-8."
+    except ValueError:
+        message = "a number has thousands of digits."
     except RecursionError:
         message = f"values may nest at most {MAX_DEPTH} deep."
     raise SpecError([Problem(origin.name, (), message)])
+
+
+def _syntax_message(error: json.JSONDecodeError) -> str:
+    cause, advice = error.msg, "JSON needs straight double quotes, and allows no comments or trailing commas."
+    before = error.doc[: error.pos].rstrip()
+    if before.endswith(",") and error.doc.startswith(("}", "]"), error.pos):  # Python points past the comma
+        error, cause = json.JSONDecodeError(cause, error.doc, len(before) - 1), "a trailing comma"
+    elif "escape" in cause:
+        advice = "Write paths with / instead of \\."
+    return f"line {error.lineno}, column {error.colno}: {cause}. {advice}"
 
 
 def layer_of(values: Any, origin: Origin, problems: list[Problem]) -> Layer:
@@ -96,6 +115,8 @@ def layer_of(values: Any, origin: Origin, problems: list[Problem]) -> Layer:
             return int(value)  # JSON has one kind of number: 1e5 is 100000
         if isinstance(value, Path):
             return str(value)
+        if isinstance(value, str) and NOT_TEXT.search(value):
+            raise SpecError([Problem(origin.name, place, f"{value[:40]!a} holds a character that is not text.")])
         if not isinstance(value, str | int | float | None):
             message = f'a spec holds JSON values, not {type(value).__name__}. Name components by "type".'
             raise SpecError([Problem(origin.name, place, message)])
@@ -120,7 +141,7 @@ def overrides_layer(overrides: Mapping[str, Any], origin: Origin, problems: list
                 target[key] = {}
             target = target[key]
         target[last] = flat[path]
-    return Layer(nested, origin)
+    return layer_of(nested, origin, problems)
 
 
 def ancestors(layer: Layer, problems: list[Problem]) -> list[Layer]:

@@ -1,8 +1,10 @@
 """Reads files from outside, without running code, and names the file in any error."""
 
 import json
+import lzma
 import pickle
 import tarfile
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,27 +18,37 @@ from torch import Tensor
 
 from zoo.core.errors import ZooError
 
-DAMAGE = (OSError, EOFError, ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError)
+DAMAGE = (
+    *(OSError, EOFError, ValueError, pickle.UnpicklingError),
+    *(zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile),
+)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except ZooError:
+        raise
     except DAMAGE as error:
+        if isinstance(error, OSError) and error.strerror:  # the system's refusal, which a fresh copy would not mend
+            raise ZooError(f"{path} cannot be read: {error.strerror}.") from error
         raise ZooError(f"{path} cannot be read: {str(error).rstrip('.')}. Get a fresh copy of it.") from error
 
 
 def read_config(path: Path) -> dict[str, Any]:
     with reading(path):
-        return dict(json.loads(path.read_bytes()))
+        if not isinstance(config := json.loads(path.read_bytes()), dict):
+            raise ValueError("it is not a JSON object")
+        return config
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """A state dict, from safetensors or from a PyTorch file that holds nothing else."""
     with reading(path):
         try:
-            return dict(torch.load(path, map_location="cpu", weights_only=True))
+            stored = dict(torch.load(path, map_location="cpu", weights_only=True))
+            return {name: Tensor.detach(value) for name, value in stored.items()}
         except (RuntimeError, TypeError, LookupError, pickle.UnpicklingError, safetensors.SafetensorError) as error:
             raise ValueError("it is damaged, or holds more than tensors") from error
 
@@ -56,5 +68,10 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines that are not blank, with their spaces tidied."""
-    return [" ".join(line.split()) for line in read_text(path).split("\n") if line.strip()]
+    """The lines that are not blank, tidied."""
+    return list(filter(None, map(tidy, read_text(path).split("\n"))))
+
+
+def tidy(text: str) -> str:
+    """With single spaces, accents as one character each, and none of the byte-order marks that joined files have."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())

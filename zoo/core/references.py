@@ -1,5 +1,6 @@
 """Replaces each "${path}" by a copy of the value at that path."""
 
+import json
 import re
 from collections.abc import Collection
 
@@ -8,7 +9,7 @@ from zoo.core.errors import Place, Problem, SpecError, dotted, suggest
 from zoo.core.layers import MAX_DEPTH
 
 REFERENCE = r"^\$\{([^{}]+)\}$"
-MAX_COPIED_VALUES = 100_000
+MAX_COPIED_BYTES = 100_000
 
 
 class _BrokenError(Exception):
@@ -44,9 +45,11 @@ def follow_references(
         target = reach(target, (*chain, place))
         for inner, _ in walk(document.get(target), target):
             settle(inner, (*chain, place))
-        copied += sum(1 for _ in walk(document.get(target)))
-        if copied > MAX_COPIED_VALUES:
-            raise SpecError([document.problem(place, f"references copy over {MAX_COPIED_VALUES:,} values.")])
+        copied += len(json.dumps(document.get(target)))
+        if copied > MAX_COPIED_BYTES:
+            raise SpecError([document.problem(place, f"references copy over {MAX_COPIED_BYTES:,} bytes.")])
+        if any(len(inner) > MAX_DEPTH for inner, _ in walk(document.get(target), place)):
+            raise SpecError([document.problem(place, f"values may nest at most {MAX_DEPTH} deep.")])
         document.put(place, document.get(target), document.origin(place))
         document.copies[place] = target
 

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 from zoo.core.catalogue import components
 from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
 from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, dotted, suggest
-from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, layer_of, locate, overrides_layer, read
+from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
 from zoo.core.models import Model, Node, Slot, Strict, mentions, model_of, objects, validate
 from zoo.core.references import follow_references, target_of
@@ -195,7 +195,7 @@ def _fill(root: type[BaseModel], document: Document) -> None:
 def _anchored(location: str, origin: Origin) -> str:
     if location.startswith(HUB_PREFIX) or target_of(location):
         return location
-    return os.path.normpath(origin.folder.resolve() / Path(location).expanduser())
+    return os.path.normpath(origin.folder.resolve() / expanded(location))
 
 
 def _data_layer(data: str, layers: list[Layer]) -> Layer:

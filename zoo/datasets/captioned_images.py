@@ -8,7 +8,7 @@ from typing import Any
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.markers import Fraction
-from zoo.core.reading import read_lines
+from zoo.core.reading import read_lines, tidy
 from zoo.datasets.base import SplitName
 from zoo.datasets.image_folder import ImageFolder
 from zoo.datasets.images import Channels, Images, Side
@@ -92,7 +92,7 @@ class CaptionedImages(ImageFolder):
         texts = row[columns[0]] if isinstance(row[columns[0]], list) else [row[columns[0]]]
         if not all(isinstance(text, str) for text in texts):
             raise ZooError(f'"{columns[0]}" must be text, or a list of texts.')
-        return row[FILE_COLUMN].strip(), [" ".join(text.split()) for text in texts if text.strip()]
+        return row[FILE_COLUMN].strip(), [tidy(text) for text in texts if text.strip()]
 
 
 def _key(path: Path) -> str:

@@ -11,7 +11,8 @@ from zoo.core.markers import Fraction
 from zoo.core.reading import reading
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, download, list_files, unpickle
+from zoo.datasets.pickles import unpickle
+from zoo.datasets.sources import as_folder, download, list_files
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 BATCHES = {"train": r"data_batch_\d(\.bin)?", "test": r"test_batch(\.bin)?"}
@@ -65,16 +66,16 @@ def _files(root: Path) -> list[Path]:
 
 
 def _read_batch(path: Path) -> tuple[Pixels, Indices]:
-    batch = None if path.suffix == ".bin" else unpickle(path)
     with reading(path):
-        if batch is None:
+        if path.suffix == ".bin":
             data = np.fromfile(path, np.uint8)
             if not data.size or data.size % RECORD_BYTES:
                 raise ValueError(f"its size is not a whole number of {RECORD_BYTES}-byte records")
             records = data.reshape(-1, RECORD_BYTES)
             return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0].astype(np.int64)
+        stored = batch.items() if isinstance(batch := unpickle(path), dict) else ()
         # Batches that were read and saved again under Python 3 have bytes for keys.
-        fields = {key.decode() if isinstance(key, bytes) else key: value for key, value in dict(batch).items()}
+        fields = {key.decode() if isinstance(key, bytes) else key: value for key, value in stored}
         if not {"data", "labels"} <= fields.keys():
             raise ValueError('it lacks "data" and "labels"')
         return np.asarray(fields["data"], np.uint8).reshape(-1, 3, 32, 32), np.asarray(fields["labels"], np.int64)

@@ -1,5 +1,6 @@
 """CUB-200-2011 with captions, in StackGAN's layout."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,8 @@ from zoo.datasets.base import Batch, Indices, SplitName
 from zoo.datasets.decoding import open_image, to_pixels
 from zoo.datasets.image_files import open_files
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
-from zoo.datasets.sources import as_folder, unpickle
+from zoo.datasets.pickles import unpickle
+from zoo.datasets.sources import as_folder
 
 ANNOTATIONS = "CUB_200_2011"
 EMBEDDINGS = "char-CNN-RNN-embeddings.pickle"
@@ -90,9 +92,11 @@ class CUB(ImageDataset):
             raise ZooError(f"{self.root} has no {ANNOTATIONS}/images. Unpack CUB_200_2011.tgz beside the captions.")
 
         def decode(index: int) -> Pixels:
-            return to_pixels(around_box(open_image(birds[index].file, self.channels), birds[index].box, side))
+            file, box, *_ = birds[index]
+            with reading(file):
+                return to_pixels(around_box(open_image(file, self.channels), box, side))
 
-        pixels, content = open_files([bird.file for bird in birds], decode, 2 * self.channels * side**2)
+        pixels, content = open_files([bird.file for bird in birds], decode)
 
         def crop(indices: Indices, places: NDArray[Any]) -> Pixels:
             crops = []
@@ -137,12 +141,23 @@ class CUB(ImageDataset):
     def _boxes(self) -> dict[str, tuple[int, ...]]:
         """By the image's path without its suffix. The lists are joined by id, which may have gaps."""
         names, boxes = (self._folder / ANNOTATIONS / file for file in ("images.txt", "bounding_boxes.txt"))
-        name_lines, box_lines = read_lines(names), read_lines(boxes)
-        with reading(boxes):
-            by_id = {n: tuple(int(float(v)) for v in (x, y, w, h)) for n, x, y, w, h in map(str.split, box_lines)}
-        with reading(names):
-            rows = (line.split(maxsplit=1) for line in name_lines)
-            return {name.rpartition(".")[0]: by_id[number] for number, name in rows if number in by_id}
+        corners = _by_id(boxes, r"-?\d+(\.\d*)?( -?\d+(\.\d*)?){3}", "left, top, width and height")
+        return {
+            name.replace("\\", "/").rpartition(".")[0]: tuple(int(float(each)) for each in corners[number].split())
+            for number, name in _by_id(names, r".+\.\w+", "a file's name").items()
+            if number in corners
+        }
+
+
+def _by_id(path: Path, pattern: str, meaning: str) -> dict[str, str]:
+    rows: dict[str, str] = {}
+    for line in read_lines(path):
+        number, _, rest = line.partition(" ")
+        if not re.fullmatch(pattern, rest):
+            raise ZooError(f'{path}: "{line}" should be an id and {meaning}, with spaces between.')
+        if rows.setdefault(number, rest) != rest:
+            raise ZooError(f"{path}: the id {number} has two different lines. Keep one.")
+    return rows
 
 
 def around_box(image: Image.Image, box: tuple[int, ...], side: int) -> Image.Image:
@@ -152,5 +167,5 @@ def around_box(image: Image.Image, box: tuple[int, ...], side: int) -> Image.Ima
     region = (max(x - reach, 0), max(y - reach, 0), min(x + reach, image.width), min(y + reach, image.height))
     extent = (region[2] - region[0], region[3] - region[1])
     if min(extent) <= 0:
-        raise ZooError(f"the box {box} lies outside its image of {image.width}×{image.height} pixels")
+        raise ValueError(f"the box {box} lies outside its image of {image.width}×{image.height} pixels")
     return image.crop(region).resize([side * each // min(extent) for each in extent], Image.Resampling.BILINEAR)

@@ -1,6 +1,8 @@
 """Decodes image files as a viewer would show them."""
 
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,28 @@ from torch import Tensor
 from zoo.core.errors import ZooError
 from zoo.datasets.images import Pixels, to_images
 
+# Pillow goes by content, not by name, and would hand a PostScript program called "a.png" to Ghostscript.
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")
+# Pillow's readers raise all of these on damaged files.
+DAMAGE = (OSError, EOFError, ValueError, TypeError, LookupError, SyntaxError, RuntimeError, struct.error)
+
 
 def open_image(path: Path, channels: int) -> Image.Image:
     """A file's picture: upright, 8-bit, and white where it is transparent."""
     try:
-        with Image.open(path) as file:
+        with Image.open(path, formats=FORMATS) as file:
             return _flattened(ImageOps.exif_transpose(file), file.format).convert("RGB" if channels == 3 else "L")
     except UnidentifiedImageError as error:
-        raise ZooError(f"{path}: it is not an image that Pillow reads") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ZooError(f"{path}: it is none of {', '.join(FORMATS)}") from error
+    except (*DAMAGE, Image.DecompressionBombError) as error:
         raise ZooError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def has_more_pictures(path: Path) -> bool:
+    """Whether a readable file has frames or pages after its first. A camera's embedded previews do not count."""
+    with suppress(*DAMAGE), Image.open(path, formats=FORMATS) as file:
+        return file.format != "MPO" and getattr(file, "is_animated", False)
+    return True  # a second one, which is damaged
 
 
 def to_pixels(image: Image.Image) -> Pixels:

@@ -1,55 +1,93 @@
 """Image files that are checked once, and then decoded on demand."""
 
 import hashlib
+import tempfile
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from zoo.core.errors import ZooError, listed
 from zoo.core.files import cache_folder, write_text
-from zoo.core.progress import progress
+from zoo.core.progress import note, progress
+from zoo.datasets.decoding import has_more_pictures
 from zoo.datasets.images import Pixels
 from zoo.datasets.sources import stamp
 
-MEMORY_BYTES = 1 << 30
-"""Decoded images are kept in memory up to this size; the rest are decoded again when needed."""
+KEPT_BYTES = 1 << 30
 FILES_PER_TASK = 64
 
 
-def open_files(
-    files: Sequence[Path], decode: Callable[[int], Pixels], image_bytes: int
-) -> tuple[Callable[[int], Pixels], str]:
+class DecodedImages:
+    """Gives an image's pixels by index, and keeps the first `KEPT_BYTES` of them from being decoded again.
+
+    They lie in a nameless temporary file, which the system caches, so that the process does not grow.
+    """
+
+    def __init__(self, count: int, decode: Callable[[int], Pixels]) -> None:
+        self._decode, self._lock, self._end = decode, threading.Lock(), 0
+        self._places = np.zeros((count, 4), np.int64)  # offset and shape; zeros if not kept
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __call__(self, index: int) -> Pixels:
+        with self._lock:
+            offset, *shape = self._places[index].tolist()
+            if all(shape):
+                pixels = np.empty(shape, np.uint8)
+                self._file.seek(offset)
+                self._file.readinto(pixels.data)
+                return pixels
+        pixels = self._decode(index)
+        with self._lock, suppress(OSError):  # a full disk only costs speed
+            self._file.seek(self._end)
+            if self._end + pixels.size <= KEPT_BYTES and self._file.write(pixels.tobytes()) == pixels.size:
+                self._places[index] = self._end, *pixels.shape
+                self._end += pixels.size
+        return pixels
+
+
+def open_files(files: Sequence[Path], decode: Callable[[int], Pixels]) -> tuple[DecodedImages, str]:
     """`decode` behind a cache, and a hash of the files' content.
 
     Every file is decoded once, so that a bad one is named now and not hours in. That is not repeated until
     a file is moved or modified.
     """
-    cached = lru_cache(maxsize=MEMORY_BYTES // image_bytes)(decode)
+    images, record = DecodedImages(len(files), decode), cache_folder("fingerprints") / stamp(files)
+    if not record.exists():
+        write_text(record, _checked(files, images))
+    return images, record.read_text()
+
+
+def _checked(files: Sequence[Path], images: DecodedImages) -> str:
+    digest, errors, animated = hashlib.sha256(), [], []
 
     def check(index: int) -> bytes | ZooError:
         try:
-            cached(index)
+            images(index)
         except ZooError as error:
             return error
+        if has_more_pictures(files[index]):
+            animated.append(files[index])
         with files[index].open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
 
-    record = cache_folder("fingerprints") / stamp(files)
-    if not record.exists():
-        tasks = [range(len(files))[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
-        digest, errors = hashlib.sha256(), []
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool, progress("checking", len(files)) as advance:
-            for result in chain.from_iterable(pool.map(lambda task: list(map(check, task)), tasks)):
-                if isinstance(result, ZooError):
-                    errors.append(result)
-                else:
-                    digest.update(result)
-                advance()
-        if errors:
-            raise ZooError(f"{len(errors)} of the images cannot be read. Convert or remove them:{listed(errors)}")
-        write_text(record, digest.hexdigest())
-    return cached, record.read_text()
+    tasks = [range(len(files))[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool, progress("checking", len(files)) as advance:
+        for result in chain.from_iterable(pool.map(lambda task: list(map(check, task)), tasks)):
+            if isinstance(result, ZooError):
+                errors.append(result)
+            else:
+                digest.update(result)
+            advance()
+    if errors:
+        raise ZooError(f"{len(errors)} of the images cannot be read. Convert or remove them:{listed(errors)}")
+    if animated:
+        note(f"Only the first frame or page is read of these:{listed(sorted(animated), 5)}")
+    return digest.hexdigest()

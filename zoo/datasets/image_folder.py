@@ -1,5 +1,6 @@
 """A user's own images."""
 
+import re
 from collections import Counter
 from functools import cached_property
 from itertools import islice
@@ -16,7 +17,7 @@ from zoo.core.markers import Fraction
 from zoo.core.progress import note
 from zoo.core.reading import reading
 from zoo.datasets.base import SplitName
-from zoo.datasets.decoding import decode
+from zoo.datasets.decoding import FORMATS, decode
 from zoo.datasets.image_files import open_files
 from zoo.datasets.images import Channels, ImageDataset, Images, Side
 from zoo.datasets.sources import as_folder, composed, list_files
@@ -26,7 +27,8 @@ SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
     *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
 }
-TEST_FOLDERS = ("test", "val", "valid", "validation")
+TEST_FOLDERS = ("test", "testing", "val", "valid", "validation", "eval", "evaluation", "dev")
+SPLIT_FOLDER = re.compile(rf"(?i)(train)(?:ing)?\d*|({'|'.join(TEST_FOLDERS)})\d*")
 
 
 @register("dataset", "image_folder")
@@ -59,7 +61,7 @@ class ImageFolder(ImageDataset):
         if not listing:
             return None
         files, classes, size, channels = list(listing), self._classes, self.size, self.channels
-        pixels, content = open_files(files, lambda index: decode(files[index], size, channels), channels * size**2)
+        pixels, content = open_files(files, lambda index: decode(files[index], size, channels))
         numbers = {name: number for number, name in enumerate(classes)}
         return Images(
             count=len(files),
@@ -99,7 +101,7 @@ class ImageFolder(ImageDataset):
         top = _below_wrappers(files)
         groups: dict[str, list[Path]] = {}
         for file in files:
-            groups.setdefault(_subfolder(file, top).lower(), []).append(file)
+            groups.setdefault(_plain_name(_subfolder(file, top)), []).append(file)
         # Beside other subfolders, none of them a test split, "train" is a class: a kind of vehicle.
         if "train" not in groups or (groups.keys() - {"train", ""} and groups.keys().isdisjoint(TEST_FOLDERS)):
             return {"train": {file: _subfolder(file, top) for file in files}, "test": {}}
@@ -119,7 +121,7 @@ def native_shape(root: Path) -> dict[str, Any]:
     """The commonest "size" and "channels" among the first images of a folder of samples."""
     shapes: Counter[tuple[int, int]] = Counter()
     for path in islice(SampleFolder(root=root)._listing["train"], 100):
-        with reading(path), Image.open(path) as image:
+        with reading(path), Image.open(path, formats=FORMATS) as image:
             shapes[min(image.size), 1 if Image.getmodebase(image.mode) == "L" else 3] += 1
     return {"size": shapes.most_common(1)[0][0][0], "channels": max(channels for _, channels in shapes)}
 
@@ -132,6 +134,12 @@ def _below_wrappers(files: list[Path]) -> Path:
 def _subfolder(file: Path, top: Path, depth: int = 0) -> str:
     folders = file.parts[len(top.parts) + depth : -1]
     return composed(folders[0]) if folders else ""
+
+
+def _plain_name(folder: str) -> str:
+    """Makes "Training" and "train2017" both "train", and "Val2017" "val"."""
+    match = SPLIT_FOLDER.fullmatch(folder)
+    return (match[1] or match[2]).lower() if match else folder
 
 
 def _labelled(files: list[Path], top: Path) -> dict[Path, str]:

@@ -60,7 +60,7 @@ class Images:
         if labels is None:
             return cls(len(pixels), pixels.__getitem__, digest.hexdigest())
         if len(labels) != len(pixels) or not all(0 <= label < len(classes) for label in np.unique(labels)):
-            raise ZooError(f"the labels do not fit {len(pixels):,} images of {len(classes)} classes.")
+            raise ValueError(f"the labels do not fit {len(pixels):,} images of {len(classes)} classes.")
         digest.update(labels.astype("<i8").data)
         return cls(len(pixels), pixels.__getitem__, digest.hexdigest(), labels.astype(np.int64), tuple(classes))
 

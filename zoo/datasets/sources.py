@@ -2,23 +2,21 @@
 
 import hashlib
 import os
-import pickle
-import tarfile
 import unicodedata
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from filelock import FileLock
 
-from zoo.core.errors import ZooError, suggest
-from zoo.core.files import atomic, cache_folder
+from zoo.core.errors import ZooError, listed, suggest
+from zoo.core.files import cache_folder
 from zoo.core.progress import note
 from zoo.core.reading import reading
+from zoo.datasets.archives import unpack
 
 DATA_FIX = "Download it some other way, and give its folder with --data PATH."
+OUTPUT_MARK = ".zoo-output"
+CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of macOS, Synology and Windows
 
 
 def download(name: str, base_url: str, checksums: Mapping[str, str], fix: str = DATA_FIX) -> Path:
@@ -47,42 +45,45 @@ def as_folder(root: Path) -> Path:
     folder = cache_folder("unpacked") / stamp([root])
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            _unpack(root, folder)
+            unpack(root, folder)
     return folder
 
 
-def _unpack(archive: Path, folder: Path) -> None:
-    with reading(archive):
-        is_tar, is_zip = tarfile.is_tarfile(archive), zipfile.is_zipfile(archive)
-    if not is_tar and not is_zip:
-        raise ZooError(f"{archive} is neither a folder nor a whole tar or zip archive. Give one of those.")
-    note(f"Unpacking {archive} into {folder}")
-    with reading(archive), atomic(folder) as draft:
-        draft.mkdir()
-        if is_tar:
-            with tarfile.open(archive) as tar:
-                tar.extractall(draft, filter="data")
-        else:
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(draft)
-
-
 def list_files(folder: Path) -> list[Path]:
-    """Every file below a folder, in the same order on any system, without hidden files, macOS's extras or runs."""
+    """Every file below a folder, in the same order on any system, without hidden files, clutter or runs.
+
+    Subfolders that `mark_output` made are left out too, unless there is nothing else.
+    """
 
     def refuse(error: OSError) -> None:
         raise ZooError(f"{error.filename} cannot be listed: {error.strerror}.")
 
-    files = []
+    files, outputs = [], []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
-        if here != folder and {"run.json", "spec.json"} <= set(names):  # a run's previews are not data
+        if here != folder and (OUTPUT_MARK in names or {"run.json", "spec.json"} <= set(names)):
+            outputs += [here] * (OUTPUT_MARK in names)
             folders.clear()
             continue
         above = {here.resolve(), *here.resolve().parents}  # a link back to one of these would never end
         folders[:] = [name for name in folders if _is_visible(name) and (here / name).resolve() not in above]
         files += [here / name for name in names if _is_visible(name)]
+    if not files:
+        files = [file for output in outputs for file in list_files(output)]
+    elif outputs:
+        note(f"Passing over what zoo wrote. Delete {OUTPUT_MARK} in a folder to read it:{listed(sorted(outputs), 5)}")
     return sorted(files, key=lambda file: composed(file.as_posix()))
+
+
+def mark_output(folder: Path) -> Path:
+    """Makes a folder for results, which will not count as part of any data that it lies in.
+
+    One that already has content is not marked, since that would hide the user's own files.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(_is_visible(entry.name) for entry in folder.iterdir()):
+        (folder / OUTPUT_MARK).touch()
+    return folder
 
 
 def composed(name: str) -> str:
@@ -100,25 +101,5 @@ def stamp(files: Sequence[Path]) -> str:
     return digest.hexdigest()[:32]
 
 
-def unpickle(path: Path) -> Any:
-    """Reads a Python 2 or 3 pickle of plain values and NumPy arrays. One that would run code is refused."""
-    with reading(path), path.open("rb") as file:
-        return _Unpickler(file, encoding="latin1").load()
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")
-        allowed = {
-            "numpy": (np.ndarray.__name__, np.dtype.__name__),
-            "numpy._core.multiarray": ("_reconstruct", "scalar"),
-            "numpy._core.numeric": ("_frombuffer",),
-            "_codecs": ("encode",),
-        }
-        if name not in allowed.get(module, ()):
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not data")
-        return super().find_class(module, name)
-
-
 def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+    return not name.startswith(".") and name not in CLUTTER

@@ -62,6 +62,8 @@ def json_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             raise ZooError(
                 f"{table}, line {number}, column {error.colno}: {error.msg}. Write one JSON object to a line."
             ) from error
+        except (ValueError, RecursionError) as error:
+            raise ZooError(f"{table}, line {number}: it nests too deep, or a number is too long.") from error
         if isinstance(row, dict):
             yield number, {key.strip().lower(): value for key, value in row.items()}
         elif line.strip():
