@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError, create_model
-from pydantic_core import ErrorDetails, to_jsonable_python
+from pydantic import BaseModel, create_model
+from pydantic_core import to_jsonable_python
 
 from zoo.core.catalogue import components
 from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
-from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, dotted, suggest
+from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
 from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
-from zoo.core.models import Model, Node, Slot, Strict, mentions, model_of, objects, validate
+from zoo.core.models import Model, Node, Slot, Strict, mentions, model_of, objects, stages_of
 from zoo.core.references import follow_references, target_of
 from zoo.core.spec import Spec
 from zoo.core.stored import read_header
+from zoo.core.validating import validated
 
 SpecLike = str | Path | Mapping[str, Any] | Spec
 
@@ -55,13 +56,18 @@ def resolve(source: SpecLike, overrides: Mapping[str, Any] | None = None, data: 
         top = layer_of(source, Origin("spec"), problems)
     layers = [*ancestors(top, problems), top]
     if data is not None:
-        layers.append(_data_layer(data, layers))
+        layers.append(data_layer(data, layers))
     if overrides:
         layers.append(overrides_layer(overrides, Origin("override"), problems))
         if "extends" in layers[-1].values:
             problems.append(Problem("override", ("extends",), 'only a spec can extend. List it in "extends".'))
-    document = _compose(layers, top.origin, problems)
-    return Resolved(_validated(Spec, document, problems), document)
+    return resolve_layers(layers, top.origin, problems)
+
+
+def resolve_layers(layers: list[Layer], origin: Origin, problems: list[Problem]) -> Resolved:
+    """Resolves layers that are already in order, ancestors included."""
+    document = _compose(layers, origin, problems)
+    return Resolved(validated(Spec, document, problems), document)
 
 
 def resolve_stored(values: Any, name: str) -> Resolved:
@@ -71,7 +77,7 @@ def resolve_stored(values: Any, name: str) -> Resolved:
     document = Document(layer.origin)
     document.merge(layer, problems)
     _fill(Spec, document)
-    return Resolved(_validated(Spec, document, problems), document)
+    return Resolved(validated(Spec, document, problems), document)
 
 
 def resolve_entry(interface: Interface, entry: Any) -> tuple[Node, Document]:
@@ -83,7 +89,7 @@ def resolve_entry(interface: Interface, entry: Any) -> tuple[Node, Document]:
     document.merge(layer_of({interface.kind: entry}, Origin(""), problems), problems)
     _fill(model, document)
     follow_references(document, (), problems)
-    return getattr(_validated(model, document, problems), interface.kind), document
+    return getattr(validated(model, document, problems), interface.kind), document
 
 
 def validate_layer(model: type[Model], layer: Layer, problems: list[Problem]) -> Model:
@@ -91,7 +97,7 @@ def validate_layer(model: type[Model], layer: Layer, problems: list[Problem]) ->
     document = Document(layer.origin)
     for key, value in layer.values.items():
         document.put((key,), value, layer.origin)
-    return _validated(model, document, problems)
+    return validated(model, document, problems)
 
 
 def swap_data(entry: dict[str, Any], data: str) -> dict[str, Any]:
@@ -114,8 +120,13 @@ def is_location(model: type[BaseModel], name: str) -> bool:
     return mentions(annotation, Path) or mentions(annotation, Mark.LOCATION)
 
 
-def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth: int = 0) -> Document:
-    """Merges layers and follows their references. Each stage is composed as a spec of its own."""
+def _compose(
+    layers: list[Layer], origin: Origin, problems: list[Problem], depth: int = 0, outer: Document | None = None
+) -> Document:
+    """Merges layers and follows their references. Each stage is composed as a spec of its own.
+
+    A stage that lacks a stage which its system takes gets the one of that name that `outer` has so far.
+    """
     if depth > MAX_DEPTH // 4:
         raise SpecError([Problem(origin.name, ("stages",), "stages contain themselves. Remove the cycle.")])
     document, stages = Document(origin), _stage_layers(layers, problems)
@@ -124,6 +135,9 @@ def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth
         document.merge(Layer(own, layer.origin), problems)
     inherited = [key for key in INHERITED if document.values.get(key) is not None]
     _fill(Spec, document)
+    for name in _stages_taken(document):
+        if outer and name not in stages and name in outer.values["stages"]:
+            document.graft(("stages", name), outer, ("stages", name))
     for name, inline in stages.items():
         handed_down = []
         for key in [] if inline[0].values.get("weights") else inherited:
@@ -131,13 +145,18 @@ def _compose(layers: list[Layer], origin: Origin, problems: list[Problem], depth
             # First a null, so that the parent's data replaces the ancestors' instead of merging with it.
             handed_down += [Layer({key: v}, document.origin((key,))) for v in (None, document.values[key])]
         stage = _compose(
-            [*ancestors(inline[0], problems), *handed_down, *inline], inline[0].origin, problems, depth + 1
+            [*ancestors(inline[0], problems), *handed_down, *inline], inline[0].origin, problems, depth + 1, document
         )
         document.graft(("stages", name), stage)
     known = {place for place, _, _ in objects(Spec, document.values)}
     unknown = {p for p, v in walk(document.values) if isinstance(v, dict) and "type" in v and p not in known}
     follow_references(document, (), problems, unknown=unknown)
     return document
+
+
+def _stages_taken(document: Document) -> list[str]:
+    system = components("system").get(str(document.get(("system", "type"))))
+    return list(stages_of(system)) if system else []
 
 
 def _stage_layers(layers: list[Layer], problems: list[Problem]) -> dict[str, list[Layer]]:
@@ -198,51 +217,10 @@ def _anchored(location: str, origin: Origin) -> str:
     return os.path.normpath(origin.folder.resolve() / expanded(location))
 
 
-def _data_layer(data: str, layers: list[Layer]) -> Layer:
+def data_layer(data: str, layers: list[Layer]) -> Layer:
+    """What `--data [TYPE:]PATH` lays on top of some layers."""
     origin = Origin("--data")
     below = _compose(layers, origin, []).values
     if below.get("data") is None and below["stages"]:  # a spec with no data of its own hands it to its stages
         below = next(iter(below["stages"].values()))
     return Layer({"data": swap_data(below["data"] if isinstance(below.get("data"), dict) else {}, data)}, origin)
-
-
-def _validated(root: type[Model], document: Document, problems: list[Problem]) -> Model:
-    try:
-        result = validate(root, document.values)
-    except ValidationError as failure:
-        models = {place: model for place, model, _ in objects(root, document.values)}
-        problems += filter(None, [_explained(error, document, models) for error in failure.errors()])
-        if not problems:  # only references were wrong, in a file where none is followed
-            problems += [document.problem(e["loc"], "a reference cannot stand here.") for e in failure.errors()]
-    if problems:
-        raise SpecError(problems)
-    return result
-
-
-def _explained(error: ErrorDetails, document: Document, models: dict[Place, type[BaseModel]]) -> Problem | None:
-    """Rewords one of pydantic's errors, unless it only follows from a fault that is reported anyway."""
-    place, value = error["loc"], document.get(error["loc"])
-    parent = models.get(place[:-1])
-    fields = parent.model_fields if parent else {}
-    if error["type"] == "extra_forbidden":
-        holders = [key for key, model in models.items() if key[:-1] == place[:-1] and place[-1] in model.model_fields]
-        if holders:
-            return document.problem(place, f'unknown key. Did you mean "{dotted((*holders[0], place[-1]))}"?')
-        return document.problem(place, f"unknown key. {suggest(place[-1], fields.keys() - {'type'})}")
-    if error["type"] == "missing" and parent:
-        return document.problem(place, f"this is required. Add it. {fields[str(place[-1])].description or ''}")
-    while place and document.get(place) is ABSENT:  # pydantic adds the member of a union that it tried
-        place = place[:-1]
-    value = document.get(place)
-    if target_of(value):
-        return None
-    if error["type"] == "component":
-        return document.problem((*place, "type") if isinstance(value, dict) else place, error["msg"])
-    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should") + "."
-    if isinstance(value, str) and re.fullmatch(r"[-+.\deE]+|true|false|null", value.lower() or "?"):
-        message += f" Write {value.lower()} without quotes."
-    elif isinstance(value, str) and "${" in value:
-        message += ' A reference is a whole value, such as "${data.size}".'
-    elif error["type"] in ("tuple_type", "list_type"):
-        message += " Write the whole list in [brackets]."
-    return document.problem(place, message)
