@@ -106,7 +106,7 @@ def layer_of(values: Any, origin: Origin, problems: list[Problem]) -> Layer:
                     problems.append(Problem(origin.name, (*place, key), f"written {count} times. Keep one."))
             value = dict(value)
         if isinstance(value, Mapping):
-            return {str(key): plain(item, (*place, key)) for key, item in value.items()}
+            return {plain(str(key), place): plain(item, (*place, key)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [plain(item, (*place, index)) for index, item in enumerate(value)]
         if hasattr(value, "tolist"):  # NumPy's numbers and arrays, as sweeps produce them
