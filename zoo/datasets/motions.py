@@ -71,7 +71,7 @@ class Source:
 
 
 class MotionDataset(Dataset):
-    """Delivers "features" (N, F, W), zero after each clip's "frames", with its "index" and a "caption".
+    """Delivers "features" (N, F, W), zero after each clip's "frames" (a list), with its "index" and a "caption".
 
     A subclass defines `read`.
 
@@ -132,7 +132,7 @@ class MotionDataset(Dataset):
         frames = min(self.window or self.max_frames, self.max_frames)
         return {
             "features": torch.zeros(size, frames, SKELETONS[self.skeleton].width),
-            "frames": torch.full((size,), frames),
+            "frames": [frames] * size,
             "index": torch.arange(size),
             "caption": ["an example"] * size,
         }
@@ -223,5 +223,5 @@ class Motions(Split):
         for row, start, count in zip(features, starts, frames, strict=True):
             row[:count] = self._rows[start : start + count]
         choices = draws.integers("caption", 1 << 30).numpy() if draws else np.zeros_like(indices)
-        batch = {"features": torch.from_numpy(features), "frames": torch.tensor(frames), "index": torch.tensor(indices)}
+        batch = {"features": torch.from_numpy(features), "frames": frames.tolist(), "index": torch.tensor(indices)}
         return batch | self.text_batch(indices, choices)
