@@ -7,6 +7,7 @@ from typing import Any
 from zoo.core.catalogue import keyword_only
 from zoo.core.errors import ArgumentError, Place, Problem, SpecError, dotted, suggest
 from zoo.core.markers import Interface
+from zoo.core.memory import TooLargeError, is_exhaustion, within_memory
 from zoo.core.models import Node, Slot, fits, stages_of
 from zoo.core.randomness import seeded
 from zoo.core.resolving import Resolved, resolve_entry
@@ -20,6 +21,7 @@ class Parts:
     data: Any
     rate: Any
     metrics: dict[str, Any]
+    loggers: dict[str, Any]
 
 
 def create(kind: str, entry: Mapping[str, Any] | Node, *, seed: int = 0, base: type | None = None) -> Any:
@@ -40,6 +42,13 @@ def create(kind: str, entry: Mapping[str, Any] | Node, *, seed: int = 0, base: t
 
 def build_parts(resolved: Resolved) -> Parts:
     """Builds everything in a spec, or raises a `SpecError` with every mismatch between its components."""
+    try:
+        return within_memory(lambda: _build_parts(resolved), lambda parts: parts.system)
+    except TooLargeError as error:
+        raise SpecError([resolved.problem(("system",), str(error))]) from None
+
+
+def _build_parts(resolved: Resolved) -> Parts:
     spec = resolved.spec
     builder = _Builder(spec.seed, resolved.problem)
     stages = _build_stages(resolved, builder.problems)
@@ -48,6 +57,7 @@ def build_parts(resolved: Resolved) -> Parts:
         system=None if stages is None else builder.build(spec.system, ("system",), stages),
         rate=builder.build(spec.train.rate, ("train", "rate")),
         metrics=builder.build(spec.metrics, ("metrics",)),
+        loggers=builder.build(spec.loggers, ("loggers",)),
     )
     builder.finish()
     builder.attempt(("system",), lambda: parts.system.check(parts.data))
@@ -77,7 +87,7 @@ def _build_stages(resolved: Resolved, problems: list[Problem]) -> dict[str, Any]
             problems.append(resolved.problem(("stages", name, "system", "type"), message))
         else:
             try:
-                stages[name] = build_parts(resolved.stage(name)).system.freeze()
+                stages[name] = _build_parts(resolved.stage(name)).system.freeze()
             except SpecError as error:
                 problems += error.problems
     return None if problems else stages
@@ -111,6 +121,10 @@ class _Builder:
             self.problems.append(self.describe((*place, *error.argument.split(".")), error.reason))
         except ValueError as error:
             self.problems.append(self.describe(place, str(error)))
+        except (RuntimeError, TypeError, MemoryError) as error:
+            if not is_exhaustion(error):
+                raise
+            self.problems.append(self.describe(place, "it does not fit in memory. Make it smaller."))
         return None
 
     def finish(self) -> None:

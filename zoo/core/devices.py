@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import torch
 
+from zoo.core.distributed import local_processes, local_rank, processes
 from zoo.core.errors import ZooError, suggest
 from zoo.core.spec import Precision
 
@@ -26,6 +27,18 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     return torch.device(name)
 
 
+def training_device(name: str) -> torch.device:
+    """Like `choose_device`, but each of several processes takes a CUDA device of its own."""
+    device = choose_device(name)
+    if processes() == 1 or device.type == "cpu":
+        return device
+    if device.type != "cuda" or (device.index is not None and local_processes() > 1):
+        raise ZooError('several processes train on "cpu" or "cuda". Choose devices with CUDA_VISIBLE_DEVICES.')
+    device = choose_device(f"cuda:{local_rank()}") if device.index is None else device
+    torch.cuda.set_device(device)
+    return device
+
+
 def choose_precision(name: str, device: torch.device) -> Precision:
     """Turns "auto" into bf16 where the hardware has it natively, and into fp32 elsewhere."""
     if name not in get_args(Precision):
@@ -35,7 +48,8 @@ def choose_precision(name: str, device: torch.device) -> Precision:
 
 def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        with torch.cuda.device(device):  # it answers for the current device
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # oneDNN also calls emulated bf16 "supported", and that is slower than fp32.
     return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
@@ -44,6 +58,8 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any
     """A context in which networks run at the given precision. Weights stay in float32."""
     if device.type == "meta":
         return nullcontext()
+    # PyTorch keeps its casts of the weights until the outermost context ends, and that may be the caller's.
+    torch.clear_autocast_cache()
     return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(precision, device) == "bf16")
 
 

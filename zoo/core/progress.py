@@ -1,5 +1,6 @@
 """Progress and notes, on stderr."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ _bars = Progress(
 
 
 def note(message: str) -> None:
-    _console.print(message)
+    if _is_speaker():
+        _console.print(message)
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     def advance(count: int = 1, detail: str | None = None) -> None:
         nonlocal done, shown, last_line
         done, shown, now = done + count, detail or shown, time.monotonic()
-        if _console.is_terminal:
+        if _console.is_terminal and _is_speaker():
             _bars.update(task, completed=done, detail=shown)
             if now - started > SECONDS_BEFORE_BAR:
                 _bars.start()
@@ -57,3 +59,8 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         _bars.remove_task(task)
         if not _bars.tasks and _bars.live.is_started:
             _bars.stop()
+
+
+def _is_speaker() -> bool:
+    """Of the processes that torchrun starts, only the first reports."""
+    return os.environ.get("RANK", "0") == "0"

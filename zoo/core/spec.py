@@ -18,9 +18,9 @@ class Train(Strict):
     steps: PositiveInt = 1000
     """Optimiser steps. Raising it extends a finished run."""
     batch_size: PositiveInt = 64
-    """Examples in one optimiser step, over all accumulated parts."""
+    """Examples in one optimiser step, over all processes and accumulated parts."""
     accumulate: PositiveInt = 1
-    """Parts that a batch is split into, to save memory."""
+    """Parts that each process splits its share of a batch into, to save memory."""
     rate: Annotated[Node, Slot(Interface("rate"))] | None = None
     """A schedule that multiplies every learning rate."""
     clip: PositiveFloat | None = None
@@ -76,3 +76,5 @@ class Spec(Strict):
     """How the system is trained."""
     metrics: Annotated[dict[str, Annotated[Node, Slot(Interface("metric"))]], Mark.INCIDENTAL] = {}  # noqa: RUF012
     """Scores to compute, under names of your choice."""
+    loggers: Annotated[dict[str, Annotated[Node, Slot(Interface("logger"))]], Mark.INCIDENTAL] = {}  # noqa: RUF012
+    """Experiment trackers, under names of your choice. A stage without any uses those of the run that needs it."""

@@ -13,13 +13,15 @@ from zoo.core.spec import Spec
 
 
 def portable(spec: Spec) -> dict[str, Any]:
-    """The spec without this machine's paths, to travel with the weights."""
+    """The spec without this machine's paths and loggers, to travel with the weights."""
 
     def is_local(model: type[BaseModel], name: str, value: Any) -> bool:
         return is_location(model, name) and isinstance(value, str) and not value.startswith(HUB_PREFIX)
 
     values = spec.model_dump(mode="json")
     for _, model, entry in objects(Spec, values):
+        if model is Spec:
+            entry["loggers"] = {}
         for name, field in model.model_fields.items():
             if is_local(model, name, entry[name]):
                 # Where a location is a must, its last part stays, as a hint and a place to look.

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from zoo.architectures.features import FeatureNetwork, Features
 from zoo.core.devices import image_chunks
+from zoo.core.distributed import gathered_objects, largest, processes, rank
 from zoo.core.files import atomic, cache_folder
 from zoo.core.hashing import json_fingerprint
 from zoo.core.progress import progress
@@ -64,7 +65,7 @@ def real_features(subject: Subject, network: FeatureNetwork, samples: int, name:
     first = to_bytes(_load(split, rows[:1])).tolist()
     key = json_fingerprint([network.protocol, split.fingerprint, len(rows), first])
     path = cache_folder("features") / f"{key}.safetensors"
-    if not path.exists():
+    if largest(not path.exists()):  # each machine has a cache of its own
         found = _extract(network, subject, "real", len(rows), lambda c: _load(split, rows[c.start : c.stop]))
         with atomic(path) as draft:
             safetensors.torch.save_file(found._asdict(), draft)
@@ -78,15 +79,18 @@ def _load(split: Split, rows: Indices) -> Tensor:
 def _extract(
     network: FeatureNetwork, subject: Subject, title: str, count: int, images: Callable[[range], Tensor]
 ) -> Features:
-    device, parts = subject.system.device, []
+    """Processes take the chunks in turn, and each ends with the features of all, in order."""
+    device, parts = subject.system.device, {}
+    chunks = image_chunks(count, subject.system.size, device)[rank() :: processes()]
     network.to(device).eval()
     # TF32 convolutions, the default on CUDA, move these scores.
     exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-    with torch.no_grad(), exact, progress(f"{title} features", count) as advance:
-        for chunk in image_chunks(count, subject.system.size, device):
+    with torch.no_grad(), exact, progress(f"{title} features", sum(map(len, chunks))) as advance:
+        for chunk in chunks:
             as_saved = to_bytes(images(chunk)).to(device)
             for piece in image_chunks(len(chunk), CHUNK_SIDE, device):
-                parts.append([values.cpu() for values in network(as_saved[piece.start : piece.stop])])
+                parts[chunk[piece.start]] = [values.cpu() for values in network(as_saved[piece.start : piece.stop])]
             advance(len(chunk))
     network.cpu()  # leaves the device's memory to training
-    return Features(*(torch.cat(column) for column in zip(*parts, strict=True)))
+    parts = {start: part for share in gathered_objects(parts) for start, part in share.items()}
+    return Features(*(torch.cat(column) for column in zip(*(parts[start] for start in sorted(parts)), strict=True)))

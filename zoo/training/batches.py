@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.distributed import local_processes, processes, rank
 from zoo.core.randomness import Draws, derive_seed
 from zoo.core.spec import Train
 from zoo.datasets.base import Batch, Indices, Split
@@ -27,9 +28,9 @@ def batch_indices(seed: int, step: int, batch_size: int, count: int) -> Indices:
 def batches(
     split: Split | None, seed: int, train: Train, first: int, device: torch.device
 ) -> Generator[list[Part], None, None]:
-    """The parts of each step from `first` on. A system that needs no data gets empty batches."""
-    part_size = train.batch_size // train.accumulate
-    rows = [slice(start, start + part_size) for start in range(0, train.batch_size, part_size)]
+    """This process's parts of each step from `first` on. A system that needs no data gets empty batches."""
+    size = train.batch_size // (processes() * train.accumulate)
+    rows = [slice(i * size, (i + 1) * size) for i in range(rank() * train.accumulate, (rank() + 1) * train.accumulate)]
 
     def load(step: int) -> list[Part]:
         parts = [Draws(seed, step, train.batch_size, part) for part in rows]
@@ -42,7 +43,7 @@ def batches(
     if device.type == "cpu":  # its cores are busy with the step, so loading ahead would gain nothing
         yield from map(load, steps)
         return
-    loaders = min(os.cpu_count() or 1, MAX_LOADERS)
+    loaders = min(max((os.cpu_count() or 1) // local_processes(), 1), MAX_LOADERS)
     with ThreadPoolExecutor(loaders) as pool:
         ahead: deque[Future[list[Part]]] = deque(pool.submit(load, step) for step in steps[:loaders])
         for step in steps:
@@ -59,7 +60,8 @@ def moved(batch: Batch, device: torch.device) -> Batch:
 def _pinned(batch: Batch, device: torch.device) -> Batch:
     if device.type != "cuda":
         return batch
-    return {name: value.pin_memory() if isinstance(value, Tensor) else value for name, value in batch.items()}
+    with torch.cuda.device(device):  # a new thread starts on the first device, and would take memory there
+        return {name: value.pin_memory() if isinstance(value, Tensor) else value for name, value in batch.items()}
 
 
 @lru_cache(maxsize=4)

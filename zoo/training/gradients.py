@@ -7,9 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from zoo.core.devices import autocast
+from zoo.core.distributed import processes
 from zoo.core.errors import ZooError
 from zoo.systems.base import System
 from zoo.systems.tensors import Tensors
+from zoo.training.replicas import Replicated
+
+Route = tuple[tuple[str, str | None], ...]
+"""The values, by term and side, that one backward pass starts from."""
 
 
 def trained_parameters(system: System) -> dict[str, list[nn.Parameter]]:
@@ -39,9 +44,15 @@ class Objective:
         self.system, self.last = system, last
         self.networks = {name: parameters[name] for name in networks if parameters.get(name)}
         self.terms = {name: term for name, term in system.terms.items() if any(map(term.trains, networks))}
+        self._replicated: dict[Route, Replicated] = {}
 
-    def backward(self, tensors: Tensors[Any], precision: str, share: float = 1.0) -> dict[str, Tensor]:
-        """Adds `share` of the gradients to the networks, and returns the values to log."""
+    def backward(
+        self, tensors: Tensors[Any], precision: str, share: float = 1.0, *, average: bool = False
+    ) -> dict[str, Tensor]:
+        """Adds `share` of the gradients to the networks, and returns the values to log.
+
+        With `average`, this is the step's last part, and the gradients become their mean over all processes.
+        """
         logged = tensors.logged if self.last else ()
         needed = [name for term in self.terms.values() for name in term.needs]
         with autocast(precision, self.system.device):
@@ -51,7 +62,7 @@ class Objective:
             if side is not None and not any(side in phase for phase in self.system.phases):
                 raise ZooError(f'The loss "{name}" has a value for "{side}", which this system does not train.')
 
-        routes: dict[tuple[tuple[str, str | None], ...], list[nn.Parameter]] = {}
+        routes: dict[Route, list[nn.Parameter]] = {}
         for network, parameters in self.networks.items():
             keys = [(name, side) for name in _training(self.system, network) for side in (None, network)]
             if route := tuple(key for key in keys if key in values):
@@ -60,6 +71,10 @@ class Objective:
             total = torch.stack([share * self.terms[key[0]].weight * values[key] for key in route]).sum()
             if not total.requires_grad:
                 raise ZooError(f'The loss "{route[0][0]}" depends on no network, so it trains nothing.')
+            if processes() > 1 and not total.is_meta:
+                if route not in self._replicated:
+                    self._replicated[route] = Replicated(parameters)
+                total = self._replicated[route](total, average=average)
             total.backward(inputs=parameters, retain_graph=not self.last or number < len(routes))
         scalars = {".".join(filter(None, key)): value for key, value in values.items()}
         return {name: value.detach().float() for name, value in (scalars | {n: inputs[n] for n in logged}).items()}

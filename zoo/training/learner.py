@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo.core.devices import autocast
 from zoo.core.randomness import Draws, seeded
 from zoo.core.spec import Train
 from zoo.datasets.base import Batch
 from zoo.systems.base import System
 from zoo.training.gradients import objectives
+from zoo.training.replicas import share_buffers
 
 Part = tuple[Batch, Draws]
 """One of the pieces that a step's batch is split into."""
@@ -76,15 +78,21 @@ class Learner:
         system, values = self.system, defaultdict(list)
         # Phases share the forward pass of a lone part. Keeping those of several would save no memory.
         shared = system.tensors(system, *parts[0]) if len(parts) == 1 else None
-        with seeded(parts[0][1].seed, "dropout", self.step, device=system.device):
-            for objective in self.objectives:
-                for part in parts:
-                    tensors = shared or system.tensors(system, *part)
-                    for name, value in objective.backward(tensors, self.train.precision, 1 / len(parts)).items():
+        seed, precision, device = parts[0][1].seed, self.train.precision, system.device
+        with autocast("fp32", device):  # a caller's autocast must not reach the losses or the backward pass
+            for phase, objective in enumerate(self.objectives):
+                for number, (batch, draws) in enumerate(parts, start=1):
+                    tensors = shared or system.tensors(system, batch, draws)
+                    # Seeded by its rows, a part gets its own dropout, and the same in whichever process.
+                    with seeded(seed, "dropout", self.step, phase, draws.rows and draws.rows.start, device=device):
+                        found = objective.backward(tensors, precision, 1 / len(parts), average=number == len(parts))
+                    for name, value in found.items():
                         values[name].append(value)
                 for name, parameters in objective.networks.items():
                     values[f"gradient/{name}"].append(self._update(name, parameters))
-            system.after_step(self.step)
+            with seeded(seed, "after step", self.step, device=device):
+                system.after_step(self.step)
+        share_buffers(system)
         if self.average:
             self.average.update(self.step)
         return {name: torch.stack(items).mean() for name, items in values.items()}

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from zoo.core.building import Parts, build_parts
-from zoo.core.devices import choose_device
+from zoo.core.devices import training_device
 from zoo.core.document import ABSENT, differences
 from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
 from zoo.core.hashing import json_fingerprint, state_fingerprint
@@ -55,7 +55,7 @@ class Plan:
         if outer and self.spec.train.device == "auto":
             return outer
         try:
-            return choose_device(self.spec.train.device)
+            return training_device(self.spec.train.device)
         except ZooError as error:
             raise SpecError([self.resolved.problem(("train", "device"), str(error))]) from error
 
@@ -87,8 +87,8 @@ class Plan:
         if changes:
             listed = "\n  ".join(changes)
             raise ZooError(f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that.")
-        if run.record["step"] > self.spec.train.steps:
-            advice = f"Set train.steps to {run.record['step']} or more, or choose another --out."
+        if run.last_step > self.spec.train.steps:
+            advice = f"Set train.steps to {run.last_step} or more, or choose another --out."
             raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
 
 

@@ -1,7 +1,8 @@
 """The run folder."""
 
 import json
-import pickle
+import os
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -15,11 +16,14 @@ from filelock import FileLock, Timeout
 
 from zoo.core.errors import ZooError
 from zoo.core.files import PARTIAL, atomic, write_text
+from zoo.core.memory import is_exhaustion
 from zoo.core.progress import note
 from zoo.core.stored import FORMAT, WEIGHTS, check_format
 
 LOCK = ".lock"
 KEPT_CHECKPOINTS = 2
+PREVIEW = re.compile(r".+-\d{7,}\.(png|gif)")
+AFTER_FULL_DISK = "Is the disk full? The earlier checkpoints are intact, and the same command resumes."
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,24 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl."""
-        lines = self._log.read_text(encoding="utf-8").split("\n")[:-1] if self._log.exists() else []
-        return [json.loads(line) for line in lines]
+        # What follows the last line break is a row that a kill or a full disk cut short.
+        lines = self._log.read_bytes().split(b"\n")[:-1] if self._log.exists() else []
+        rows = []
+        for number, line in enumerate(lines, start=1):
+            try:
+                rows += [json.loads(line)] if line.strip() else []
+            except ValueError as error:
+                raise ZooError(f"Line {number} of {self._log} is damaged. Delete that line.") from error
+        return rows
+
+    @property
+    def previews(self) -> list[Path]:
+        return sorted(path for path in self.samples.glob("*") if PREVIEW.fullmatch(path.name))
+
+    @property
+    def last_step(self) -> int:
+        """The step of the newest checkpoint. A kill can leave run.json behind it."""
+        return max([int(self.record.get("step", 0)), *(int(path.stem) for path in self._checkpoints())])
 
     @property
     def has_progress(self) -> bool:
@@ -97,31 +117,36 @@ class Run:
         with self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
-    def rewind_log(self, step: int, *, rescoring: bool) -> None:
-        """Drops the rows that are about to be written again: those after a step, and its scores if rescoring."""
+    def rewind(self, step: int, *, rescoring: bool) -> None:
+        """Drops what is about to be written again: the rows and previews after a step, and its scores if rescoring."""
         kept = [row for row in self.metrics if row["step"] + (rescoring and "metric" in row) <= step]
         write_text(self._log, "".join(json.dumps(row) + "\n" for row in kept))
+        for path in self.previews:
+            if preview_parts(path)[1] > step:
+                path.unlink()
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         path = self.path / "checkpoints" / f"{state['step']:09d}.pt"
         try:
+            with self._log.open("a") as log:  # or a power cut could keep the checkpoint and lose the rows before it
+                os.fsync(log.fileno())
             with atomic(path) as draft:
-                torch.save(state, draft)
+                torch.save({"format": FORMAT} | state, draft)
         except (OSError, RuntimeError) as error:
-            advice = "Is the disk full? The earlier checkpoints are intact, and the same command resumes."
-            raise ZooError(f"{path} could not be written. {advice} ({error})") from error
+            raise ZooError(f"{path} could not be written. {AFTER_FULL_DISK} ({error})") from error
         for old in [file for file in self._checkpoints() if file <= path][:-KEPT_CHECKPOINTS]:
             old.unlink()
 
     def load_checkpoint(self) -> dict[str, Any]:
         """The newest whole checkpoint."""
+        damaged: list[Path] = []
         for path in reversed(self._checkpoints()):
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    if archive.testzip() is None:  # torch.load does not check the checksums
-                        return dict(torch.load(path, map_location="cpu", weights_only=True))
-            except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError):
-                pass
+            if (state := _read_checkpoint(path)) is not None:
+                check_format(state["format"], path)
+                for file in damaged:  # or it would count as one of those that are kept
+                    file.replace(file.with_suffix(".damaged"))
+                return state
+            damaged.append(path)
             note(f"{path} is damaged. Looking for an earlier checkpoint.")
         advice = f"To go on from its weights, train into another folder with --init {self.path}"
         raise ZooError(f"{self.path} has no whole checkpoint to resume from. {advice}")
@@ -131,4 +156,23 @@ class Run:
         return self.path / "metrics.jsonl"
 
     def _checkpoints(self) -> list[Path]:
-        return sorted((self.path / "checkpoints").glob("[0-9]*.pt"))
+        return sorted((self.path / "checkpoints").glob(f"{'[0-9]' * 9}.pt"))
+
+
+def preview_parts(path: Path) -> tuple[str, int]:
+    """The name and the step of a preview."""
+    name, _, step = path.stem.rpartition("-")
+    return name, int(step)
+
+
+def _read_checkpoint(path: Path) -> dict[str, Any] | None:
+    """Its content, or None if it is damaged. One that may not be opened, or does not fit in memory, is not."""
+    with path.open("rb") as file:
+        try:
+            if zipfile.ZipFile(file).testzip() is None:  # torch.load does not check the checksums
+                file.seek(0)
+                return dict(torch.load(file, map_location="cpu", weights_only=True))
+        except Exception as error:  # a changed byte can fail either reader in a dozen ways
+            if is_exhaustion(error):
+                raise
+    return None

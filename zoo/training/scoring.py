@@ -9,9 +9,11 @@ import torch
 
 from zoo.core.building import create
 from zoo.core.catalogue import components
+from zoo.core.document import REMOVE
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.models import model_of
 from zoo.core.resolving import resolve, swap_data
+from zoo.core.spec import Spec
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
@@ -38,7 +40,9 @@ def score(
         system: Any = open_system(source).to(device)
         system.precision = precision
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
-        spec = (resolve(run.spec_file).spec if run.spec_file.is_file() else system.spec).model_dump(mode="json")
+        spec = (
+            resolve(run.spec_file, _without_loggers(system.spec)).spec if run.spec_file.is_file() else system.spec
+        ).model_dump(mode="json")
         shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
         dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
         subject = Subject(system, dataset, seed, replaced=data is not None)
@@ -59,6 +63,12 @@ def score(
         with _blaming(name, source):
             scores += metric(subject)
     return scores
+
+
+def _without_loggers(spec: Spec) -> dict[str, Any]:
+    """Overrides that drop the loggers of a spec and its stages, so that a missing plugin blocks no score."""
+    inner = {name: _without_loggers(stage) for name, stage in spec.stages.items()}
+    return {"loggers": REMOVE} | {f"stages.{name}.{path}": REMOVE for name, paths in inner.items() for path in paths}
 
 
 @contextmanager

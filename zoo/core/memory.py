@@ -1,0 +1,106 @@
+"""Refuses what cannot fit in memory, before it is allocated."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as hooks
+
+from zoo.core.distributed import local_processes
+from zoo.core.randomness import CPU
+
+UNMEASURED_BYTES = 500_000_000
+"""Smaller systems are built at once: the first use of the meta device costs most of a second."""
+MAX_TENSORS = 20_000
+CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+Built = TypeVar("Built")
+
+
+class TooLargeError(Exception):
+    """Not a `ValueError`, so that it passes whatever handles the faults of a single component."""
+
+
+class _NeedsMeasuringError(Exception):
+    pass
+
+
+def memory_of(device: torch.device) -> float:
+    """The bytes that a process could have at most: its share of the machine's, or its CUDA device's."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    if not hasattr(os, "sysconf"):
+        return float("inf")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_job_limits()]) / local_processes()
+
+
+def bytes_of(tensors: Iterable[Tensor]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
+def weight_bytes(module: nn.Module) -> int:
+    return bytes_of([*module.parameters(), *module.buffers()])
+
+
+def gigabytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB"
+
+
+def is_exhaustion(error: Exception) -> bool:
+    """Whether PyTorch or NumPy refused a size. On the CPU, only the message tells."""
+    refusals = r"can't allocate memory|not enough memory|Unable to allocate|size calculation overflowed|unpacking long"
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search(refusals, str(error)))
+
+
+def within_memory(build: Callable[[], Built], system_of: Callable[[Built], nn.Module]) -> Built:
+    """Builds something that holds a system. One that turns out large is first measured on the meta device."""
+    if torch.get_default_device().type == "meta":
+        with _counting():
+            return build()
+    with suppress(_NeedsMeasuringError), _counting(UNMEASURED_BYTES):
+        return build()
+    with torch.device("meta"), _counting():
+        system = system_of(build())
+    if (needed := weight_bytes(system)) > (present := memory_of(CPU)):
+        largest, _ = max(system.named_children(), key=lambda child: weight_bytes(child[1]), default=("it", None))
+        sizes = f"its weights take {gigabytes(needed)}, and there are {gigabytes(present)} of memory"
+        raise TooLargeError(f'{sizes}. Make "{largest}" smaller.')
+    return build()
+
+
+@contextmanager
+def _counting(most_bytes: float = float("inf")) -> Iterator[None]:
+    """Counts weights as layers register them, which is before they fill them and so take real memory."""
+    tensors = total = 0
+
+    def count(_module: nn.Module, _name: str, tensor: Any) -> None:
+        nonlocal tensors, total
+        if tensor is None or nn.parameter.is_lazy(tensor):
+            return
+        tensors, total = tensors + 1, total + bytes_of([tensor])
+        if tensors > MAX_TENSORS:
+            raise TooLargeError(f"a system may have at most {MAX_TENSORS:,} weight tensors. Use fewer layers.")
+        if total > most_bytes:
+            raise _NeedsMeasuringError
+
+    with (
+        hooks.register_module_parameter_registration_hook(count),
+        hooks.register_module_buffer_registration_hook(count),
+    ):
+        yield
+
+
+def _job_limits() -> Iterator[int]:
+    """What a container or a cluster's scheduler allows, under either version of Linux's control groups."""
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):  # absent, or "max"
+                    yield int((CONTROL_GROUPS / controller / folder / name).read_text())
