@@ -27,7 +27,7 @@ _bars = Progress(
 
 
 def note(message: str) -> None:
-    if _is_speaker():
+    if is_speaker():
         _console.print(message)
 
 
@@ -44,7 +44,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     def advance(count: int = 1, detail: str | None = None) -> None:
         nonlocal done, shown, last_line
         done, shown, now = done + count, detail or shown, time.monotonic()
-        if _console.is_terminal and _is_speaker():
+        if _console.is_terminal and is_speaker():
             _bars.update(task, completed=done, detail=shown)
             if now - started > SECONDS_BEFORE_BAR:
                 _bars.start()
@@ -61,6 +61,6 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
             _bars.stop()
 
 
-def _is_speaker() -> bool:
+def is_speaker() -> bool:
     """Of the processes that torchrun starts, only the first reports."""
     return os.environ.get("RANK", "0") == "0"
