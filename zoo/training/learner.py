@@ -121,6 +121,7 @@ class Learner:
         optimizer = self.optimizers[name]
         for group, rate in zip(optimizer.param_groups, self._rates[name], strict=True):
             group["lr"] = rate * self.rate(self.step) if self.rate else rate
-        optimizer.step()
+        with autocast(self.train.precision, self.system.device):  # for the matrix products of Muon and its like
+            optimizer.step()
         optimizer.zero_grad()
         return norm.to(self.system.device)
