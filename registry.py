@@ -1,6 +1,22 @@
 """The front door of speczoo: build, train and load generative models from specs."""
 
-from zoo.api import Run, Spec, SpecError, ZooError, build, create, evaluate, load, names, register, resolve, train
+from zoo.api import (
+    Run,
+    Spec,
+    SpecError,
+    ZooError,
+    build,
+    create,
+    evaluate,
+    load,
+    load_plugin,
+    names,
+    register,
+    report,
+    resolve,
+    study,
+    train,
+)
 
 __all__ = [
     "Run",
@@ -11,8 +27,11 @@ __all__ = [
     "create",
     "evaluate",
     "load",
+    "load_plugin",
     "names",
     "register",
+    "report",
     "resolve",
+    "study",
     "train",
 ]

@@ -5,7 +5,23 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from zoo.api import Run, Spec, SpecError, ZooError, build, create, evaluate, load, names, register, resolve, train
+    from zoo.api import (
+        Run,
+        Spec,
+        SpecError,
+        ZooError,
+        build,
+        create,
+        evaluate,
+        load,
+        load_plugin,
+        names,
+        register,
+        report,
+        resolve,
+        study,
+        train,
+    )
 
 __all__ = [
     "Run",
@@ -16,9 +32,12 @@ __all__ = [
     "create",
     "evaluate",
     "load",
+    "load_plugin",
     "names",
     "register",
+    "report",
     "resolve",
+    "study",
     "train",
 ]
 

@@ -9,13 +9,17 @@ import torch
 
 from zoo.core import resolving
 from zoo.core.building import build_parts, create
-from zoo.core.catalogue import names, register
+from zoo.core.catalogue import load_plugin, names, register
 from zoo.core.devices import choose_device, choose_precision
+from zoo.core.distributed import rank
 from zoo.core.errors import SpecError, ZooError
 from zoo.core.layers import locate
 from zoo.core.resolving import SpecLike
 from zoo.core.spec import Precision, Spec
 from zoo.metrics.base import Score
+from zoo.studies import conducting
+from zoo.studies.file import StudyLike
+from zoo.studies.reporting import write_report, write_run_report
 from zoo.training import loop
 from zoo.training.plan import make_plan
 from zoo.training.run import Run
@@ -31,9 +35,12 @@ __all__ = [
     "create",
     "evaluate",
     "load",
+    "load_plugin",
     "names",
     "register",
+    "report",
     "resolve",
+    "study",
     "train",
 ]
 
@@ -68,12 +75,47 @@ def train(
         init: Weights to fine-tune: anything that `load` opens.
     """
     changes = dict(overrides or {}) | ({} if init is None else {"train.init": os.fspath(init)})
-    if isinstance(out, Mapping):
-        raise ZooError("The second argument is the run folder. Pass changes as overrides={...}.")
+    chosen = _path(out)
     resolved = resolving.resolve(spec, changes, _text(data))
-    folder = _default_folder(spec, resolved.spec) if out is None else Path(out).expanduser()
+    folder = chosen or _default_folder(spec, resolved.spec)
     stages = Path(os.path.normpath(folder / ".." / "stages"))
-    return loop.train(make_plan(resolved, Run(folder)), folder, stages)
+    run = loop.train(make_plan(resolved, Run(folder)), folder, stages)
+    if rank() == 0:
+        write_run_report(run)
+    return run
+
+
+def study(
+    study: StudyLike,
+    out: str | os.PathLike[str] | None = None,
+    overrides: Overrides = None,
+    *,
+    data: str | Path | None = None,
+    dry_run: bool = False,
+    jobs: int = 1,
+    shard: str | None = None,
+    refresh: bool = False,
+) -> Any:
+    """Trains every variant of a study under every seed, and returns its `Results`. The same call again resumes.
+
+    Args:
+        study: A file or a dict.
+        out: The study folder; by default under `runs/`, named after the study.
+        overrides: Values of the base by dotted path, or the study's own "seeds", "baseline", "logged" or "scores".
+        data: As for `train`.
+        dry_run: Returns the `Preflight` instead, and trains nothing.
+        jobs: How many runs train side by side, on a device each.
+        shard: "I/N" trains every Nth run, from number I < N.
+        refresh: Renews the runs whose components' code has changed.
+    """
+    conducting.check_launch(jobs, shard)
+    ready = conducting.preflight(study, _path(out), overrides, _text(data), refresh=refresh, dry=dry_run)
+    return ready if dry_run else conducting.conduct(ready, jobs=jobs, shard=shard, refresh=refresh)
+
+
+def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
+    """Writes one self-contained HTML page of one or more runs, or of a study, and returns its path."""
+    return write_report([Path(source).expanduser() for source in sources], _path(out))
 
 
 def load(source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto") -> Any:
@@ -122,6 +164,12 @@ def evaluate(
     settings = {name: value for name, value in given.items() if value is not None}
     chosen = [metrics] if isinstance(metrics, str | Mapping) else metrics
     return score(os.fspath(source), chosen, settings, data=_text(data), seed=seed, precision=precision, device=target)
+
+
+def _path(out: str | os.PathLike[str] | None) -> Path | None:
+    if isinstance(out, Mapping):
+        raise ZooError("The second argument is the folder to write. Pass changes as overrides={...}.")
+    return None if out is None else Path(out).expanduser()
 
 
 def _text(data: str | Path | None) -> str | None:

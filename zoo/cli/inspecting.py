@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Typer
 
@@ -20,21 +20,23 @@ app = Typer()
 
 @app.command("list")
 def list_(
-    kind: Annotated[str | None, Argument(help='A kind of component, or "specs".')] = None,
+    kind: Annotated[str | None, Argument(help='A kind of component, "specs" or "studies".')] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the components and the bundled specs."""
+    """List the components, and the bundled specs and studies."""
     from zoo.core.catalogue import KINDS, components
     from zoo.core.describing import bundled
     from zoo.core.models import summary
 
     spellings = {name: singular for singular, package in KINDS.items() for name in (singular, package[4:])}
-    spellings |= {"spec": "spec", "specs": "spec"}
+    spellings |= {"spec": "spec", "specs": "spec", "study": "study", "studies": "study"}
     if kind is not None and kind not in spellings:
-        raise ZooError(f'There is no kind "{kind}". {suggest(kind, [*KINDS, "specs"])}')
+        raise ZooError(f'There is no kind "{kind}". {suggest(kind, [*KINDS, "specs", "studies"])}')
     listing = {
-        each: bundled() if each == "spec" else {name: summary(c.target) for name, c in components(each).items()}
-        for each in ([spellings[kind]] if kind else [*KINDS, "spec"])
+        each: {name: summary(c.target) for name, c in components(each).items()}
+        if each in KINDS
+        else bundled(studies=each == "study")
+        for each in ([spellings[kind]] if kind else [*KINDS, "spec", "study"])
     }
     if as_json:
         print_json(listing)
@@ -68,18 +70,25 @@ def show(
 
 @app.command()
 def check(
-    specs: Annotated[list[str], Argument(metavar="SPEC...", help="Spec files.")],
+    specs: Annotated[list[str], Argument(metavar="SPEC...", help="Spec or study files.")],
     settings: Settings = None,
     data: Data = None,
     as_json: AsJson = False,
 ) -> None:
-    """Validate specs and dry-run a training step, without data, weights or memory."""
+    """Validate specs or studies and dry-run a training step, without data, weights or memory."""
+    from zoo.studies.file import is_study
+    from zoo.studies.preflight import validate
+    from zoo.studies.variants import lay_out
     from zoo.training.cost import dry_run
 
     costs, problems = {}, []
     for spec in [spec for spec in specs if not Path(spec).name.endswith("schema.json")] or specs:
         try:
-            costs[spec] = dry_run(_resolve(spec, settings, data))
+            if is_study(spec):
+                variants = validate(lay_out(spec, overrides(settings), data))
+                costs |= {f"{spec}: {name}": cost for name, cost in variants.items()}
+            else:
+                costs[spec] = dry_run(_resolve(spec, settings, data))
         except SpecError as error:
             problems += error.problems
     if as_json:
@@ -122,11 +131,12 @@ def diff(
 
 
 @app.command()
-def schema() -> None:
-    """Print the JSON Schema of specs, for the components installed here."""
+def schema(of: Annotated[Literal["spec", "study"], Argument(help="Which sort of file.")] = "spec") -> None:
+    """Print the JSON Schema of specs, for the components installed here, or of studies."""
     from zoo.core.schema import spec_schema
+    from zoo.studies.file import study_schema
 
-    print(json.dumps(spec_schema(), indent=1))
+    print(json.dumps(spec_schema() if of == "spec" else study_schema(), indent=1))
 
 
 def _resolve(spec: str, settings: list[str] | None = None, data: str | None = None) -> "Resolved":

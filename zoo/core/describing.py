@@ -23,10 +23,10 @@ def find(name: str) -> list[Component]:
     return [c for kind in KINDS for c in components(kind).values() if name in (c.name, f"{kind}/{c.name}")]
 
 
-def bundled() -> dict[str, str]:
-    """The description of each bundled spec, by the path that opens it."""
+def bundled(*, studies: bool = False) -> dict[str, str]:
+    """The description of each bundled spec, or else of each study, by the path that opens it."""
     root = bundled_specs()
-    files = sorted((file for file in root.rglob("*.json") if "schema" not in file.name), key=lambda f: len(f.parts))
+    files = [f for f in root.rglob("*.json") if "schema" not in f.name and (f.parent.name == "studies") == studies]
     described = {file.relative_to(root.parent): json.loads(file.read_bytes()).get("description", "") for file in files}
     return {path.as_posix(): described[path] for path in sorted(described, key=lambda path: (path.parent, path))}
 

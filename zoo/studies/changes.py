@@ -1,0 +1,26 @@
+"""What really differs between two resolved specs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from zoo.core.document import ABSENT, differences
+from zoo.core.errors import brief, dotted
+
+UNSHOWN = {"description", "metrics", "loggers"}
+
+
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """Both values, as text, by dotted path. What only watches a run, such as its metrics, is left out."""
+    found = differences(_acting(before), _acting(after))
+    return {dotted(place): (_shown(old), _shown(new)) for place, old, new in found}
+
+
+def _acting(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in UNSHOWN} | {
+        "train": {key: value for key, value in values["train"].items() if not key.endswith("_every")},
+        "stages": {name: _acting(stage) for name, stage in values["stages"].items()},
+    }
+
+
+def _shown(value: Any) -> str:
+    return "(absent)" if value is ABSENT else brief(value, 100)
