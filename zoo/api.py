@@ -101,7 +101,7 @@ def study(
     Args:
         study: A file or a dict.
         out: The study folder; by default under `runs/`, named after the study.
-        overrides: Values of the base by dotted path, or the study's own "seeds", "baseline", "logged" or "scores".
+        overrides: Values of the base by dotted path, or keys of the study itself, such as "seeds" or "base".
         data: As for `train`.
         dry_run: Returns the `Preflight` instead, and trains nothing.
         jobs: How many runs train side by side, on a device each.

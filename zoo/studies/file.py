@@ -55,7 +55,7 @@ class Study(Strict):
     logged: list[str] = []  # noqa: RUF012
     """Losses and other logged values to compare as well, as they stand in the last row of the log."""
     scores: list[str] | None = None
-    """The scores that the table keeps, in order. "cosine" stands for every "cosine[...]". By default, all."""
+    """The scores that the table keeps, in order. Failing a "cosine", it keeps every "cosine[...]". By default, all."""
 
     @field_validator("seeds")
     @classmethod

@@ -115,7 +115,7 @@ def final_scores(run: Run, logged: Iterable[str] = ()) -> dict[str, Score]:
 def _chosen(found: list[str], wanted: list[str] | None, notes: list[str]) -> list[str]:
     if wanted is None or not found:
         return found
-    matches = {name: [label for label in found if name in (label, label.partition("[")[0])] for name in wanted}
+    matches = {name: [name] if name in found else [s for s in found if s.startswith(f"{name}[")] for name in wanted}
     for name in [name for name in wanted if not matches[name]]:
         notes.append(f"No run has the score {brief(name)}. They have: {'; '.join(found)}.")
     return list(dict.fromkeys(label for labels in matches.values() for label in labels))

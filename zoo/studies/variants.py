@@ -10,13 +10,12 @@ from typing import Any
 
 from zoo.core.document import REMOVE
 from zoo.core.errors import Place, Problem, SpecError, brief, suggest
-from zoo.core.layers import Layer, Origin, ancestors, overrides_layer
-from zoo.core.resolving import Resolved, _compose, _data_layer, _validated
-from zoo.core.spec import Spec
+from zoo.core.layers import Layer, Origin, ancestors, locate, overrides_layer
+from zoo.core.resolving import Resolved, data_layer, resolve_layers
 from zoo.studies.file import MAX_RUNS, Change, Study, StudyLike, read_study
 
 BASE = "base"
-SETTABLE = ("baseline", "seeds", "logged", "scores")
+SETTABLE = ("base", "baseline", "seeds", "logged", "scores")
 """The keys of a study that an override sets. Any other override goes to the base."""
 
 
@@ -38,12 +37,14 @@ class Design:
         return next(iter(self.variants))
 
     def resolve(self, variant: str, seed: int) -> Resolved:
-        return _resolved([*self.variants[variant], Layer({"seed": seed}, self.origin)], self.origin)
+        return resolve_layers([*self.variants[variant], Layer({"seed": seed}, self.origin)], self.origin, [])
 
 
 def lay_out(source: StudyLike, overrides: Mapping[str, Any] | None = None, data: str | None = None) -> Design:
     """Reads a study. `overrides` and `data` change its base, and so lie under the variants."""
     overrides = dict(overrides or {})
+    if isinstance(overrides.get("base"), str | Path):  # from the working folder, like any path in an override
+        overrides["base"] = locate(overrides["base"]).resolve()
     study, origin = read_study(source, {key: overrides.pop(key) for key in SETTABLE if key in overrides})
     reader = _Reader(study, origin)
     base = reader.base(overrides, data)
@@ -63,13 +64,13 @@ class _Reader:
         layers = [*ancestors(top, self.problems), top]
         metrics = self.study.metrics
         if isinstance(metrics, list):
-            known = _resolved(layers, self.origin).spec.metrics
+            known = resolve_layers(layers, self.origin, []).spec.metrics
             added = {name: {"type": name} for name in metrics if name not in known}
             layers.append(Layer({"metrics": dict.fromkeys(known.keys() - metrics, REMOVE) | added}, self.origin))
         elif metrics is not None:  # first a null, so that they replace the base's instead of merging with them
             layers += [Layer({"metrics": value}, self.origin) for value in (None, metrics)]
         if data is not None:
-            layers.append(_data_layer(data, layers))
+            layers.append(data_layer(data, layers))
         layers.append(self.unseeded(overrides_layer(overrides, Origin("override"), self.problems)))
         return layers
 
@@ -142,12 +143,6 @@ class _Reader:
 
     def refuse(self, place: Place, message: str) -> None:
         self.problems.append(Problem(self.origin.name, place, message))
-
-
-def _resolved(layers: list[Layer], origin: Origin) -> Resolved:
-    problems: list[Problem] = []
-    document = _compose(layers, origin, problems)
-    return Resolved(_validated(Spec, document, problems), document)
 
 
 def _paths(axis: str) -> list[str]:
