@@ -18,7 +18,7 @@ from zoo.core.resolving import SpecLike
 from zoo.core.spec import Precision, Spec
 from zoo.metrics.base import Score
 from zoo.studies import conducting
-from zoo.studies.file import StudyLike
+from zoo.studies.file import StudyLike, is_study
 from zoo.studies.reporting import write_report, write_run_report
 from zoo.training import loop
 from zoo.training.plan import make_plan
@@ -76,6 +76,8 @@ def train(
     """
     changes = dict(overrides or {}) | ({} if init is None else {"train.init": os.fspath(init)})
     chosen = _path(out)
+    if isinstance(spec, str | Path) and is_study(spec):
+        raise ZooError(f"{spec} is a study. Run it with: zoo study {spec}")
     resolved = resolving.resolve(spec, changes, _text(data))
     folder = chosen or _default_folder(spec, resolved.spec)
     stages = Path(os.path.normpath(folder / ".." / "stages"))

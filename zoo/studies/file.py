@@ -80,7 +80,7 @@ def read_study(source: StudyLike, settings: Mapping[str, Any]) -> tuple[Study, O
 
 
 def is_study(file: str | Path) -> bool:
-    return bool(read(locate(file), []).values.keys() & {"base", "variants", "axes"})
+    return "base" in (keys := read(locate(file), []).values.keys()) and not keys & {"system", "extends"}
 
 
 def study_schema() -> dict[str, Any]:
