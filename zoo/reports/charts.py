@@ -64,5 +64,5 @@ def _ticks(low: float, high: float, *, whole: bool) -> np.ndarray:
     if math.isclose(low, high, rel_tol=1e-6):
         low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
     power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = max(next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * 5 >= high - low), whole)
+    step = max(next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * 5 >= high - low), float(whole))
     return np.arange(math.floor(low / step), math.ceil(high / step) + 1) * step
