@@ -11,9 +11,9 @@ from zoo.core import resolving
 from zoo.core.building import build_parts, create
 from zoo.core.catalogue import load_plugin, names, register
 from zoo.core.devices import choose_device, choose_precision
-from zoo.core.distributed import rank
 from zoo.core.errors import SpecError, ZooError
 from zoo.core.layers import locate
+from zoo.core.progress import is_speaker
 from zoo.core.resolving import SpecLike
 from zoo.core.spec import Precision, Spec
 from zoo.metrics.base import Score
@@ -82,7 +82,7 @@ def train(
     folder = chosen or _default_folder(spec, resolved.spec)
     stages = Path(os.path.normpath(folder / ".." / "stages"))
     run = loop.train(make_plan(resolved, Run(folder)), folder, stages)
-    if rank() == 0:
+    if is_speaker():
         write_run_report(run)
     return run
 

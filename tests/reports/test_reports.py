@@ -38,7 +38,9 @@ def test_a_report_holds_its_runs_latest_previews_and_differences_and_fetches_not
     assert "not the folder of a run" in zoo("report", "a", "typo", status=2)
 
 
-@pytest.mark.parametrize("values", [[0.3, -2, 17], [0.002, 0.9], [1e-4, 1, 30], [5, 5], [0, 0], [1e30, -1e30], [2, math.nan]])
+@pytest.mark.parametrize(
+    "values", [[0.3, -2, 17], [0.002, 0.9], [1e-4, 1, 30], [5, 5], [0, 0], [1e30, -1e30], [2, math.nan]]
+)
 def test_points_can_be_read_back_from_the_ticks(values):
     chart = charts.chart("loss", {0: [list(enumerate(values, start=1))]})
     scale = math.log10 if "log" in chart.title else float

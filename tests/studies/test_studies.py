@@ -114,11 +114,14 @@ def test_a_shared_stage_trains_once_for_each_seed(study, steps):
 
 
 def test_a_variant_that_only_samples_differently_is_scored_without_training(steps):
-    results = registry.study({"base": TINY_DDPM, "variants": {"two": {"system.sampler.steps": 2}}, "seeds": [0]})
+    metrics = {"bound": {"type": "bits_per_dim", "samples": 2, "terms": 2}}
+    variants = {"two": {"system.sampler.steps": 2}}
+    results = registry.study({"base": TINY_DDPM, "variants": variants, "seeds": [0], "metrics": metrics})
     runs = [results.outcomes[name][0].run for name in ("base", "two")]
     assert len(steps) == 4
     assert [registry.load(run).sampler.steps for run in runs] == [4, 2]
-    assert len({min(run.samples.iterdir()).read_bytes() for run in runs}) == 2
+    assert runs[0].record["id"] != runs[1].record["id"]
+    assert (results.rows[1].verdict, results.rows[1].difference.mean) == ("one seed", 0)
 
 
 @pytest.mark.parametrize("path", ["system.losses.pull.weight", "stages.before.system.losses.pull.weight"])
@@ -167,7 +170,8 @@ def test_shards_share_the_runs_out(zoo, study, steps):
 
 def test_a_folder_of_anything_else_is_refused(zoo, study, write):
     write("mine/results.csv", "precious")
-    assert "is not a study" in zoo("study", file := study(seeds=[0]), "--out", "mine", status=2)
+    file = study(seeds=[0])
+    assert "is not a study" in zoo("study", file, "--out", "mine", status=2)
     registry.study(file, "out")
     assert 'holds the study "toy"' in zoo("study", file.rename("other.json"), "--out", "out", status=2)
 

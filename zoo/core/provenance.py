@@ -78,11 +78,8 @@ def source_hash(component: Component) -> str:
                 waiting += [(origin, alias.name) for alias in statement.names if name in (alias.asname, alias.name)]
             else:
                 texts.add(text)
-                waiting += [(module_name, each) for each in names]
-        value = vars(module).get(name)
-        if isinstance(value, ModuleType) and _is_followed(value, home):
-            waiting += [(value.__name__, each) for each in _statements(_source(value))]
-        elif inspect.isclass(value) or inspect.isfunction(value):
+                waiting += [_looked_up(module, each) for each in names]
+        if inspect.isclass(value := vars(module).get(name)) or inspect.isfunction(value):
             waiting.append(_address(value))
     if not texts:  # as in a notebook, which keeps the source of functions alone
         for function in [target, *vars(target).values()]:
@@ -94,6 +91,13 @@ def source_hash(component: Component) -> str:
 def _address(value: Any) -> tuple[str, str]:
     """The module of a class or function, and the top-level name that holds its definition."""
     return value.__module__, value.__qualname__.partition(".")[0]
+
+
+def _looked_up(module: ModuleType, dotted: str) -> tuple[str, str]:
+    """Follows a name such as `statistics.coverage` for as long as it leads through modules."""
+    name, _, rest = dotted.partition(".")
+    inner = vars(module).get(name)
+    return _looked_up(inner, rest) if rest and isinstance(inner, ModuleType) else (module.__name__, name)
 
 
 def _is_followed(module: ModuleType, home: str) -> bool:
@@ -129,11 +133,11 @@ def _statements(source: str) -> dict[str, list[ast.stmt]]:
 
 @cache
 def _digested(statement: ast.stmt) -> tuple[str, set[str]]:
-    """A statement's code without its docstrings, and the names in it."""
+    """A statement's code without its docstrings, and the dotted names in it."""
     names = set()
     for node in ast.walk(statement):
-        if isinstance(node, ast.Name):
-            names.add(node.id)
+        if isinstance(node, ast.Name | ast.Attribute):
+            names.add(ast.unparse(node))
         elif isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node, clean=False) is not None:
             node.body = node.body[1:]
     return ast.unparse(statement), names

@@ -86,5 +86,9 @@ def _take_over_weights(folder: StudyFolder, trial: Trial, run: Run) -> None:
     for donor in folder.with_identity(trial.identity):
         if donor.status == "finished" and not changed_sources(donor.record, ["trained"]) and not run.path.exists():
             with atomic(run.path) as draft:
-                shutil.copytree(donor.path, draft)
-                Run(draft).update(status="interrupted")
+                shutil.copytree(donor.path / "checkpoints", draft / "checkpoints")
+                copy = Run(draft)
+                copy.update(**{k: v for k, v in donor.record.items() if k not in ("status", "id", "loggers")})
+                for row in donor.metrics:
+                    if "metric" not in row:
+                        copy.log(row)
