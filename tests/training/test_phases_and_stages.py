@@ -5,9 +5,9 @@ import pytest
 import registry
 from tests.support import same_weights
 from tests.training import toys
+from tests.training.toys import FIT
 
 SGD = {"type": "sgd", "lr": 0.1}
-FIT = {"type": "fit", "losses": {"error": {"type": "product"}}, "optimizer": SGD}
 STAGED = {
     "seed": 5,
     "data": {"type": "ragged"},

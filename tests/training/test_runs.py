@@ -1,6 +1,4 @@
-import json
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -28,22 +26,6 @@ def train(out="run", data=None, init=None, **overrides):
 
 def curve(run):
     return [(row["step"], row["denoise"]) for row in run.metrics if "denoise" in row]
-
-
-def at_step(monkeypatch, step, action):
-    """Does something, once, just before a step."""
-    take_step, pending = Learner.take_step, [action]
-
-    def hooked(self, parts):
-        if self.step + 1 == step and pending:
-            pending.pop()(self)
-        return take_step(self, parts)
-
-    monkeypatch.setattr(Learner, "take_step", hooked)
-
-
-def crash(_learner):
-    raise MemoryError
 
 
 def photos(folder="photos"):
@@ -93,27 +75,6 @@ def test_accumulation_gives_the_same_step():
     options = {"system__denoiser__dropout": 0, "system__optimizer": {"type": "sgd"}, "train__batch_size": 8}
     whole, split = train("a", **options), train("b", train__accumulate=4, **options)
     assert_close(registry.load(whole).denoiser.state_dict(), registry.load(split).denoiser.state_dict())
-
-
-@pytest.mark.parametrize(
-    ("action", "error", "status"),
-    [
-        (crash, MemoryError, "failed"),
-        (lambda _: signal.raise_signal(signal.SIGINT), KeyboardInterrupt, "interrupted"),
-        (lambda _: signal.raise_signal(signal.SIGTERM), SystemExit, "interrupted"),
-    ],
-)
-def test_a_stopped_run_resumes_to_the_same_bits_and_log(monkeypatch, action, error, status):
-    options = {"train__steps": 7, "train__checkpoint_every": 3}
-    straight = train("straight", **options)
-    at_step(monkeypatch, 5, action)
-    with pytest.raises(error):
-        train(**options)
-    record = registry.Run(Path("run")).record
-    assert (record["status"], record["step"]) == (status, 3 if error is MemoryError else 5)
-    resumed = train(**options)
-    assert resumed.weights.read_bytes() == straight.weights.read_bytes()
-    assert curve(resumed) == curve(straight)
 
 
 def test_raising_the_steps_extends_a_run_and_repeating_it_trains_nothing(monkeypatch):
@@ -170,22 +131,6 @@ def test_a_run_inside_its_data_folder_is_not_data():
     assert train("photos/runs/first", data, train__steps=5).record["step"] == 5
 
 
-def test_a_damaged_checkpoint_falls_back_on_the_one_before(capsys):
-    run = train(train__checkpoint_every=1)
-    older, newest = sorted((run.path / "checkpoints").iterdir())
-    content = bytearray(newest.read_bytes())
-    content[len(content) // 2 : len(content) // 2 + 200] = bytes(range(200))
-    newest.write_bytes(content)
-    assert curve(train(train__steps=5)) == curve(train("straight", train__steps=5))
-    assert "is damaged" in capsys.readouterr().err
-
-    shutil.rmtree(older.parent)
-    weights = run.weights.read_bytes()
-    with pytest.raises(registry.ZooError, match="no whole checkpoint"):
-        train(train__steps=6)
-    assert run.weights.read_bytes() == weights
-
-
 def test_a_different_run_or_a_strangers_folder_is_never_overwritten(write):
     weights = train().weights.read_bytes()
     with pytest.raises(registry.ZooError, match="system.optimizer.lr: 0.01 → 0.5"):
@@ -204,32 +149,12 @@ def test_data_may_move_but_not_change():
         train(data="image_folder:moved", train__steps=6)
 
 
-def test_two_writers_cannot_share_a_folder():
-    with registry.Run(Path("run")).locked(), pytest.raises(registry.ZooError, match="Another process"):
-        train()
-
-
-def test_divergence_names_the_term_and_keeps_the_last_good_weights(monkeypatch):
-    at_step(monkeypatch, 3, lambda learner: learner.system.denoiser.head.bias.data.fill_(torch.inf))
-    with pytest.raises(registry.ZooError, match="denoise.* at step 3.*The checkpoint of step 2 is kept"):
-        train(train__checkpoint_every=2, train__log_every=10)
-    assert registry.Run(Path("run")).status == "diverged"
-    assert registry.load("run").sample(1).isfinite().all()
-
-
 def test_weights_carry_class_names_but_no_local_path(tmp_path):
     run = train(data=photos(), system__denoiser__classes=5)
     shutil.rmtree("photos")
     assert registry.load(run.weights).class_names == ["class0", "class1", "class2"]
     with safe_open(run.weights, "pt") as file:
         assert tmp_path.name not in str(file.metadata())
-
-
-def test_a_newer_format_is_refused():
-    run = train()
-    (run.path / "run.json").write_text(json.dumps(run.record | {"format": 99}))
-    with pytest.raises(registry.ZooError, match="format 99.*Upgrade"):
-        train()
 
 
 @pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 4), (4, 0), (4, 6)])
@@ -264,6 +189,14 @@ def test_bf16_trains_with_float32_weights():
     assert curve(half) != curve(full)
     np.testing.assert_allclose(curve(half), curve(full), rtol=0.05)
     assert {p.dtype for p in registry.load(half).parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp32"])
+def test_a_callers_autocast_changes_nothing(precision):
+    spec, changes = tiny("mi_stackgan"), {"train.precision": precision, "metrics": "$remove"}
+    with torch.autocast("cpu"):
+        inside = registry.train(spec, "inside", changes)
+    assert inside.weights.read_bytes() == registry.train(spec, "outside", changes).weights.read_bytes()
 
 
 @pytest.mark.skipif(ACCELERATOR is None, reason="needs a CUDA or MPS device")

@@ -9,6 +9,13 @@ from zoo.losses import Term
 from zoo.optimizers import OptimizerFactory
 from zoo.systems import System, Tensors, published
 
+FIT = {"type": "fit", "losses": {"error": {"type": "product"}}, "optimizer": {"type": "sgd", "lr": 0.1}}
+LINE = {
+    "data": {"type": "ragged"},
+    "system": FIT,
+    "train": {"steps": 4, "batch_size": 2, "log_every": 1, "checkpoint_every": 2, "device": "cpu"},
+}
+
 
 class GameTensors(Tensors):
     @published

@@ -95,7 +95,8 @@ class _Loop:
         self.plan, self.recorder, self.learner, self.train = plan, recorder, learner, plan.spec.train
         self.unlogged: list[dict[str, Tensor]] = []
         self.warned: set[str] = set()
-        self.saved, self.since, self.stop = learner.step, time.monotonic(), Stop()
+        self.logged = self.saved = learner.step
+        self.since, self.stop = time.monotonic(), Stop()
 
     def go(self) -> None:
         plan, learner, train, recorder, stop = self.plan, self.learner, self.train, self.recorder, self.stop
@@ -144,27 +145,27 @@ class _Loop:
                 advice = "Raise train.accumulate, or lower train.batch_size."
                 raise ZooError(f"Step {self.learner.step} ran out of memory. {advice} ({error})") from error
             if self.unlogged:  # an operation may have refused values that had stopped being finite
-                self.check_finite(self.table(), self.learner.step - 1)
+                self.check_finite(self.table())
             raise
 
     def table(self) -> Tensor:
         """The values of the steps since the last row, (steps, values)."""
         return torch.stack([torch.stack(list(row.values())) for row in self.unlogged])
 
-    def check_finite(self, table: Tensor, last: int) -> None:
-        for step, values in enumerate(table.isfinite().tolist(), start=last - len(table) + 1):
+    def check_finite(self, table: Tensor) -> None:
+        for step, values in enumerate(table.isfinite().tolist(), start=self.logged + 1):
             if culprits := [name for name, finite in zip(self.unlogged[0], values, strict=True) if not finite]:
                 raise self.diverged(f"{', '.join(culprits)} stopped being finite at step {step}")
 
     def log(self) -> str:
         """Writes the means since the last row, and returns a summary. Only here does the host wait."""
         step, table = self.learner.step, summed(self.table() / processes()).cpu()
-        self.check_finite(table, step)
+        self.check_finite(table)
         means = dict(zip(self.unlogged[0], table.mean(0).tolist(), strict=True))
         rate = {"rate/multiplier": self.learner.rate(step)} if self.learner.rate else {}
         seconds = round((time.monotonic() - self.since) / len(table), 5)
         self.recorder.log({"step": step, **means, **rate, "seconds/step": seconds})
-        self.unlogged = []
+        self.unlogged, self.logged = [], step
         warnings = self.learner.system.warnings(means)
         for name in sorted(warnings.keys() - self.warned):
             self.warn(warnings[name])
