@@ -18,6 +18,7 @@ Network = Annotated[FeatureNetwork, Default({"type": "fid_inception"})]
 Samples = Annotated[int, Field(ge=2)]
 
 RELIABLE_SAMPLES = 10_000
+EXAMPLE = {"network": {"type": "timm_features", "model": "test_resnet.r160_in1k", "size": 32}}
 
 
 class FeatureMetric(Metric):
@@ -58,7 +59,7 @@ class FeatureMetric(Metric):
         return published if citable else f"{plain}[{self.network.label}]"
 
 
-@register("metric", "frechet", example={"network": {"type": "fid_inception"}})
+@register("metric", "frechet", example=EXAMPLE)
 class Frechet(FeatureMetric):
     """The Fréchet distance between Gaussians fitted to the features (Heusel et al., 2017). Lower is better.
 
@@ -75,7 +76,7 @@ class Frechet(FeatureMetric):
         return [Score(name, statistics.frechet_distance(real, fake), protocol, caveats=caveats)]
 
 
-@register("metric", "kid")
+@register("metric", "kid", example=EXAMPLE)
 class KID(FeatureMetric):
     """The kernel distance of Bińkowski et al. (2018), ± its deviation over subsets. Lower is better.
 
@@ -109,7 +110,7 @@ class KID(FeatureMetric):
         return [Score(name, value, protocol | {"subsets": self.subsets, "subset_size": size}, spread, tuple(caveats))]
 
 
-@register("metric", "inception_score")
+@register("metric", "inception_score", example=EXAMPLE)
 class InceptionScore(FeatureMetric):
     """exp(mean KL(p(class | x) ‖ p(class))), ± its deviation over splits (Salimans et al., 2016).
 
@@ -141,7 +142,7 @@ class InceptionScore(FeatureMetric):
         return [Score(name, value, protocol, spread, _few(len(logits), "it is biased downwards"))]
 
 
-@register("metric", "precision_recall")
+@register("metric", "precision_recall", example=EXAMPLE)
 class PrecisionRecall(FeatureMetric):
     """The share of samples that lie among real images, and the reverse (Kynkäänniemi et al., 2019).
 

@@ -14,8 +14,10 @@ from zoo.systems.images import LatentGenerator
 from zoo.systems.labels import Label, class_numbers
 from zoo.systems.tensors import Tensors
 
+EXAMPLE = {"system": {"generator": {"type": "biggan_deep", "width": 4, "latent_dim": 4, "classes": 3}}}
 
-@register("system", "biggan")
+
+@register("system", "biggan", example=EXAMPLE)
 class BigGAN(LatentGenerator):
     """BigGAN (Brock et al., 2019) with its published weights. It has nothing to train.
 

@@ -99,7 +99,18 @@ class DDPMTensors(Tensors["DDPM"]):
         return self.system.schedule.convert(self._output, self.system.prediction, target, self.xt, self.t)
 
 
-@register("system", "ddpm")
+EXAMPLE = {
+    "data": {"type": "shapes", "size": 8, "count": 64},
+    "system": {
+        "denoiser": {"type": "unet", "width": 8, "multipliers": [1, 2], "blocks": 1, "groups": 4},
+        "schedule": {"type": "linear_alpha", "steps": 50},
+        "losses": {"denoise": {"type": "noise_mse"}},
+        "sampler": {"type": "ddim", "steps": 4},
+    },
+}
+
+
+@register("system", "ddpm", example=EXAMPLE)
 class DDPM(LatentGenerator):
     """Denoising diffusion (Ho et al., 2020), with classifier-free guidance (Ho and Salimans, 2022).
 

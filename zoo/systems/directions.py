@@ -19,6 +19,7 @@ from zoo.datasets.base import Batch, Dataset, Split
 from zoo.edits.base import Edit, apply_edits
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
+from zoo.systems import ogan
 from zoo.systems.images import ImageGenerator, LatentGenerator
 from zoo.systems.labels import Label
 from zoo.systems.tensors import Tensors, published
@@ -95,7 +96,13 @@ class DirectionTensors(Tensors["LatentDirections"]):
         return self.system.generator.decode(self.system.walk(self.z, coefficients), self._condition)
 
 
-@register("system", "latent_directions")
+EXAMPLE = {
+    "extends": "specs/quick/latent_directions.json",
+    "stages": {"generator": ogan.EXAMPLE | {"train": {"steps": 2, "batch_size": 4}}},
+}
+
+
+@register("system", "latent_directions", example=EXAMPLE)
 class LatentDirections(ImageGenerator):
     """Directions that reproduce image edits (Jahanian et al., 2020), kept orthogonal (Zhou and Lu, 2022).
 

@@ -88,7 +88,14 @@ class OGANTensors(Tensors["OGAN"]):
         return relative_variety(self.fake, self.real)
 
 
-@register("system", "ogan")
+EXAMPLE = {
+    "extends": "specs/quick/ogan.json",
+    "data": {"size": 16, "count": 64},
+    "system": {"generator": {"latent_dim": 8, "width": 4}, "encoder": {"width": 4}},
+}
+
+
+@register("system", "ogan", example=EXAMPLE)
 class OGAN(LatentGenerator):
     """O-GAN (Su, 2019): the discriminator is a head on an encoder, which learns to recover z from G(z).
 

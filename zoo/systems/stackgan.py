@@ -147,7 +147,18 @@ class StackTensors(Tensors["MIStackGAN"]):
         return system.estimator(scores[0], scores[1:])
 
 
-@register("system", "mi_stackgan")
+EXAMPLE = {
+    "extends": "specs/quick/mi_stackgan.json",
+    "data": {"size": 16, "count": 64},
+    "system": {
+        "text_encoder": {"width": 8, "vocabulary": 50},
+        "generator": {"width": 4, "condition_dim": 4, "noise_dim": 3},
+        "discriminator": {"width": 4},
+    },
+}
+
+
+@register("system", "mi_stackgan", example=EXAMPLE)
 class MIStackGAN(LatentGenerator):
     """StackGAN-v2 (Zhang et al., 2018), with mutual information between its input and first feature map.
 
