@@ -1,4 +1,7 @@
-"""Statistics of feature sets (N, width), on torchmetrics where it has them."""
+"""Statistics of feature sets (N, width), on torchmetrics where it has them.
+
+The features are whole already, so torchmetrics must not gather them over processes.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -25,7 +28,9 @@ def frechet_distance(real: Tensor, fake: Tensor) -> float:
     """‖μ_1 − μ_2‖² + tr(Σ_1 + Σ_2 − 2·(Σ_1·Σ_2)^½), from Heusel et al. (2017), eq. 6."""
     from torchmetrics.image.fid import FrechetInceptionDistance
 
-    return max(float(_compared(FrechetInceptionDistance(_Given(real.shape[1])), real, fake)), 0.0)
+    return max(
+        float(_compared(FrechetInceptionDistance(_Given(real.shape[1]), sync_on_compute=False), real, fake)), 0.0
+    )
 
 
 def kernel_distance(real: Tensor, fake: Tensor, subsets: int, subset_size: int, seed: int) -> tuple[float, float]:
@@ -33,7 +38,9 @@ def kernel_distance(real: Tensor, fake: Tensor, subsets: int, subset_size: int, 
     from torchmetrics.image.kid import KernelInceptionDistance
 
     with _repeatable(seed):
-        mean, spread = _compared(KernelInceptionDistance(_Given(real.shape[1]), subsets, subset_size), real, fake)
+        mean, spread = _compared(
+            KernelInceptionDistance(_Given(real.shape[1]), subsets, subset_size, sync_on_compute=False), real, fake
+        )
     return float(mean), float(spread)
 
 
@@ -42,7 +49,7 @@ def inception_score(logits: Tensor, splits: int, seed: int) -> tuple[float, floa
     from torchmetrics.image.inception import InceptionScore
 
     with _repeatable(seed):
-        metric = InceptionScore(_Given(logits.shape[1]), splits)
+        metric = InceptionScore(_Given(logits.shape[1]), splits, sync_on_compute=False)
         metric.update(logits[: len(logits) - len(logits) % splits].double())  # or its last split is a stub
         mean, spread = metric.compute()
     # torchmetrics gives the sample deviation; the published code gives the population one.
