@@ -39,6 +39,7 @@ def edit(
 
     from zoo.core.progress import note
     from zoo.datasets.decoding import read_images
+    from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_animation, save_grid, to_picture
 
     paths, amounts = _split(words or [])
@@ -57,7 +58,7 @@ def edit(
     else:
         strips = {name: system.sweep(z, name, frames, label).cpu() for name in system.edits}
 
-    folder, pictures = new_folder(source, out), []
+    folder, pictures = mark_output(new_folder(source, out)), []
     for name, strip in strips.items():
         rows = strip if originals is None else torch.cat([originals[:, None], strip], 1)
         pictures += [folder / f"{name}.png", folder / f"{name}.gif"]

@@ -55,12 +55,13 @@ def reconstruct(
     """Encode and decode images, as PNG files and a grid of each beside its original."""
     import torch
 
+    from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
 
     system, files = load_for(source, precision, device, "reconstruct"), image_files(images)
     folder, shown = new_folder(source, out), []
     for chunk, batch in _read(system, files):
-        folder.mkdir(parents=True, exist_ok=True)
+        mark_output(folder)
         for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):
             # Numbered, so that it replaces neither its original nor a namesake from another folder.
             to_picture(image).save(folder / f"{number:05d}-{files[number].stem}.png")

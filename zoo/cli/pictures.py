@@ -40,8 +40,8 @@ def new_folder(source: str, out: Path | None) -> Path:
         name = source_name(source)
         candidates = (Path("samples", name if number == 1 else f"{name}-{number}") for number in count(1))
         return next(folder for folder in candidates if not folder.exists())
-    if any(file.suffix.lower() in (".png", ".gif") for file in out.glob("*")):
-        raise ZooError(f"{out} already holds pictures. Remove them, or choose another --out.")
+    if any(file.suffix.lower() in (".png", ".gif", ".bvh", ".npy", ".txt") for file in out.glob("*")):
+        raise ZooError(f"{out} already holds pictures, motions or captions. Remove them, or choose another --out.")
     return out
 
 
