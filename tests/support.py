@@ -83,6 +83,31 @@ TINY = {
         "train": FEW_STEPS,
     },
 }
+TINY["m2dm"] = {
+    "data": {"count": 32},
+    "stages": {
+        "tokenizer": {
+            "system": {
+                "autoencoder": {"width": 8, "decoder_layers": 1},
+                "codebook": {"codes": 16, "width": 4, "patience": 1},
+                "optimizer": {"type": "adam"},
+            },
+            "train": FEW_STEPS,
+            "metrics": {"usage": "$remove", "error": "$remove"},
+        }
+    },
+    "system": {
+        "text_encoder": {"width": 8, "vocabulary": 40, "max_words": 10},
+        "denoiser": {"width": 8, "layers": 1},
+        "schedule": {"steps": 5},
+        "optimizer": {"type": "adam"},
+    },
+    "train": FEW_STEPS,
+    "metrics": {"smoothness": "$remove", "obedience": "$remove"},
+}
+TINY_M2DM = tiny("m2dm")
+TINY_AGENT = {"stages.agent.system.ranker.width": 8, **{f"stages.agent.train.{k}": v for k, v in FEW_STEPS.items()}}
+"""Overrides for `tiny("m2dm", "m2dm_dynamic")`."""
 TINY["latent_directions"] = {
     "stages": {"generator": TINY["ogan"]},
     "train": FEW_STEPS,

@@ -1,4 +1,4 @@
-"""Commands that draw and blend images."""
+"""Commands that draw samples and blend images."""
 
 import inspect
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from zoo.cli.motions import Fps, Rig, write_motions
 from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
 from zoo.cli.pictures import GRID_IMAGES, load_for, new_folder, report
 from zoo.core.errors import ZooError
@@ -23,7 +24,7 @@ Steps = Annotated[int | None, Option(min=1, help="Steps of the sampler.")]
 @app.command()
 def sample(
     source: Source,
-    n: Annotated[int | None, Option("-n", min=1, help="How many; by default 16, or one for each --text.")] = None,
+    n: Annotated[int | None, Option("-n", min=1, help="How many; by default one for each --text, or a few.")] = None,
     text: Annotated[list[str] | None, Option(help="A sentence to draw. Several are taken in turn.")] = None,
     seed: Seed = 0,
     out: OutFolder = None,
@@ -32,27 +33,45 @@ def sample(
     sampler: SamplerName = None,
     steps: Steps = None,
     trajectory: Annotated[bool, Option("--trajectory", help="Also picture the denoising.")] = False,
+    frames: Annotated[list[int] | None, Option(help="A motion's length, at the model's frame rate.")] = None,
+    fps: Fps = None,
+    rig: Rig = None,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Draw samples, as PNG files and a grid."""
+    """Draw samples: images as PNG files and a grid, motions as .npy and BVH files and a GIF."""
+    from zoo.systems.motions import MotionSystem, in_chunks
+
+    system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
+    given = {"text": text, "label": label, "guidance": guidance, "frames": frames}
+    options = _options(system, "sample", **given, sampler=_sampler(system, sampler, steps))
+    moves, requests = isinstance(system, MotionSystem), max(len(each or ()) for each in (text, label, frames))
+    n = n or (requests if text else max(requests, 4 if moves else 16))
+    if n < requests:
+        raise ZooError(f"-n {n} leaves some of the {requests} requests undrawn. Raise it.")
+    if moves:
+        motions = (each for c in in_chunks(n) for each in system.sample(len(c), seed=seed, first=c.start, **options))
+        write_motions(system, motions, text or [], new_folder(source, out), fps, rig, as_json)
+    else:
+        _options(system, "sample", fps=fps, rig=rig)
+        _draw(system, n, seed, options, new_folder(source, out), trajectory, as_json)
+
+
+def _draw(
+    system: Any, n: int, seed: int, options: dict[str, Any], folder: Path, trajectory: bool, as_json: bool
+) -> None:
     import torch
 
     from zoo.core.progress import progress
+    from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
 
-    system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
-    options = _options(
-        system, "sample", text=text, label=label, guidance=guidance, sampler=_sampler(system, sampler, steps)
-    )
-    n, folder, shown = n or len(text or ()) or max(16, len(label or ())), new_folder(source, out), []
-    if n < len(text or label or ()):
-        raise ZooError(f"-n {n} leaves some of the {len(text or label or ())} requests undrawn. Raise it.")
+    shown = []
     with progress("images", n) as advance:
         for chunk in system.chunks(n):
             images = system.sample(len(chunk), seed=seed, first=chunk.start, **options)
-            folder.mkdir(parents=True, exist_ok=True)
+            mark_output(folder)
             for number, image in zip(chunk, images, strict=True):
                 to_picture(image).save(folder / f"{number:05d}.png")
                 shown += [image] * (number < GRID_IMAGES)
@@ -86,6 +105,7 @@ def interpolate(
     import torch
 
     from zoo.datasets.decoding import read_images
+    from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
 
     if a and not b:
@@ -98,7 +118,7 @@ def interpolate(
         options["seed"] = seed
     ends = read_images([a, b], system.size, system.channels) if a and b else system.sample(2, seed=seed, **chosen)
     frames = system.interpolate(ends[0], ends[1], n, **options).cpu()
-    save_grid(torch.cat([ends[:1].cpu(), frames, ends[1:].cpu()]), folder / "interpolation.png", n + 2)
+    save_grid(torch.cat([ends[:1].cpu(), frames, ends[1:].cpu()]), mark_output(folder) / "interpolation.png", n + 2)
     for number, frame in enumerate(frames):
         to_picture(frame).save(folder / f"frame-{number:03d}.png")
     report(folder, n, [folder / "interpolation.png"], as_json)

@@ -1,5 +1,85 @@
-"""Commands."""
+"""Commands that make motions."""
 
-from typer import Typer
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source
+from zoo.cli.output import print_json
+from zoo.cli.pictures import load_for, new_folder
+from zoo.core.errors import ZooError
 
 app = Typer()
+
+SHOWN_CLIPS = 8
+
+Fps = Annotated[float | None, Option(min=1, max=1000, help="Of the motion files; by default the model's own.")]
+Rig = Annotated[Path | None, Option(help="A BVH file whose skeleton the BVH files take.")]
+
+
+@app.command()
+def infill(
+    source: Source,
+    motion: Annotated[Path, Argument(help="A .bvh file, or a .npy array of joints at the model's frame rate.")],
+    keep: Annotated[list[str], Option(metavar="FROM:TO", help="Seconds to keep, such as 0:1.5, or -1: for the last.")],
+    n: Annotated[int | None, Option("-n", min=1, help="How many versions; by default one for each --text.")] = None,
+    text: Annotated[list[str] | None, Option(help="What should happen. Several are taken in turn.")] = None,
+    seed: Seed = 0,
+    out: OutFolder = None,
+    guidance: Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")] = None,
+    fps: Fps = None,
+    rig: Rig = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Keep parts of a motion and generate the rest."""
+    from zoo.motion.importing import read_motion
+
+    system = load_for(source, precision, device, "infill")
+    given, n = read_motion(motion, system.skeleton, system.fps), n or len(text or [None])
+    spans = [_frames(span, system.fps) for span in keep]
+    motions = system.infill([given] * n, spans, text=text, seed=seed, guidance=guidance)
+    write_motions(system, motions, text or [], new_folder(source, out), fps, rig, as_json)
+
+
+def write_motions(
+    system: Any,
+    motions: Iterable[Any],
+    texts: Sequence[str],
+    folder: Path,
+    fps: float | None,
+    rig: Path | None,
+    as_json: bool,
+) -> None:
+    """Writes each as joints and as BVH, with its sentence beside it, and the first few as one animation."""
+    import numpy as np
+
+    from zoo.datasets.sources import mark_output
+    from zoo.motion.exporting import write_bvh
+    from zoo.motion.resampling import resample
+    from zoo.reports.skeletons import save_clips
+
+    fps, shown, count = fps or system.fps, [], 0
+    for count, joints in enumerate(motions, start=1):
+        stem, written = mark_output(folder) / f"{count - 1:05d}", resample(joints.cpu(), system.fps, fps)
+        write_bvh(stem.with_suffix(".bvh"), written, system.skeleton, fps, rig)
+        np.save(stem.with_suffix(".npy"), written.numpy())
+        if texts:
+            stem.with_suffix(".txt").write_text(texts[(count - 1) % len(texts)] + "\n", encoding="utf-8")
+        shown += [joints] * (count <= SHOWN_CLIPS)
+    save_clips(system.clips(shown, (list(texts) * len(shown))[: len(shown)]), animation := folder / "motions.gif")
+    if as_json:
+        print_json({"path": folder, "motions": count, "fps": fps, "pictures": [animation]})
+    else:
+        print(f"Wrote {count:,} motions at {fps:g} frames a second to {folder}. Open {animation}")
+
+
+def _frames(span: str, fps: float) -> slice:
+    try:
+        start, stop = (round(float(end) * fps) if end.strip() else None for end in span.split(":"))
+    except (ValueError, OverflowError) as error:
+        raise ZooError(f"--keep {span}: write FROM:TO in seconds, such as 0:1.5, or -1: for the last.") from error
+    return slice(start, stop)

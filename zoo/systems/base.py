@@ -15,6 +15,7 @@ from zoo.core.markers import interface
 from zoo.core.spec import Precision, Spec
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.losses.base import Term
+from zoo.motion.clips import Clips
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems.tensors import Tensors
 
@@ -117,8 +118,8 @@ class System(nn.Module):
         """Signs of trouble in the latest logged means, by a fixed name for each."""
         return {}
 
-    def preview(self, batch: Batch) -> Mapping[str, Tensor]:
-        """Batches of images by name, to watch training by. `batch` is the same few examples each time."""
+    def preview(self, batch: Batch) -> Mapping[str, Tensor | Clips]:
+        """Batches of images, or motions, by name, to watch training by. `batch` is the same few examples each time."""
         return {}
 
     def freeze(self) -> Self:

@@ -1,0 +1,78 @@
+"""Denoisers of token sequences. Shapes: S packed tokens, K codes, M words."""
+
+from typing import Annotated, Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from zoo.architectures.sequences import Layout
+from zoo.architectures.transformer import Memory, Transformer, sinusoids
+from zoo.core.catalogue import register
+from zoo.core.markers import Default, Fraction, Mark, interface
+
+
+@interface("architecture")
+class TokenDenoiser(nn.Module):
+    """Predicts clean tokens from corrupted ones, the step and a sentence.
+
+    Attributes:
+        codes: K. State K is the mask.
+        text_dim: The width of a word's feature.
+    """
+
+    codes: int
+    text_dim: int
+
+    def read(self, words: Tensor, valid: Tensor) -> Any:
+        """All that it needs of word features (N, M, text_dim). A sentence with no valid word is no sentence."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, layout: Layout, t: Tensor, text: Any) -> Tensor:
+        """Logits (S, K) of x_0, from packed x_t (S,), t = 1 … T (N,) and the result of `read`."""
+        raise NotImplementedError
+
+
+@register(
+    "architecture", "token_transformer", example={"codes": 16, "text_dim": 8, "width": 8, "layers": 1, "heads": 2}
+)
+class TokenTransformer(TokenDenoiser):
+    """VQ-Diffusion's denoiser (Gu et al., 2022): self-attention, cross-attention to the words, and an MLP.
+
+    Positions are sinusoids and rotations instead of a learned table, so it takes any length.
+
+    Args:
+        codes: K.
+        text_dim: The width of a word's feature.
+        width: The width of the Transformer.
+        layers: Its blocks.
+        heads: Attention heads.
+        dropout: On the output of each branch.
+    """
+
+    def __init__(
+        self,
+        *,
+        codes: Annotated[PositiveInt, Default("${stages.tokenizer.system.codebook.codes}")],
+        text_dim: Annotated[PositiveInt, Default("${system.text_encoder.width}")],
+        width: PositiveInt = 512,
+        layers: PositiveInt = 8,
+        heads: PositiveInt = 8,
+        dropout: Annotated[Fraction, Mark.ADJUSTABLE] = 0.0,
+    ) -> None:
+        super().__init__()
+        self.codes, self.text_dim, self.width = codes, text_dim, width
+        self.transformer = Transformer(width, layers, heads, dropout=dropout, memory_dim=text_dim)
+        self.embedding, self.logits = nn.Embedding(codes + 1, width), nn.Linear(width, codes)
+        self.time = nn.Sequential(nn.Linear(width, width), nn.SiLU())
+        self.no_text = nn.Parameter(torch.randn(text_dim))
+
+    def read(self, words: Tensor, valid: Tensor) -> Memory:
+        words = torch.cat([self.no_text.expand(len(words), 1, -1), words], 1)
+        return self.transformer.remember(F.layer_norm(words, words.shape[2:]), F.pad(valid, (1, 0), value=True))
+
+    def forward(self, x: Tensor, layout: Layout, t: Tensor, text: Memory) -> Tensor:
+        h = self.embedding(x) + sinusoids(layout.position, self.width)
+        time = self.time(sinusoids(t, self.width).to(h.dtype))
+        return torch.as_tensor(self.logits(self.transformer(h, layout, time, text)))

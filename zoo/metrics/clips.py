@@ -1,0 +1,76 @@
+"""What the scores of motion systems share."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from zoo.architectures.sequences import Layout
+from zoo.core.devices import choose_precision
+from zoo.datasets.base import SplitName, chosen_rows
+from zoo.datasets.motions import Motions
+from zoo.metrics.base import Metric, NotMeasurableError, Subject
+from zoo.systems.m2dm import M2DM
+from zoo.systems.motion_tokenizer import MotionTokenizer
+from zoo.systems.motions import MotionSystem, whole_clips
+from zoo.systems.tokenized import Tokenized
+
+Samples = Annotated[int, Field(ge=2)]
+
+
+class ClipMetric(Metric):
+    """Scores a system on the clips of a split.
+
+    Args:
+        samples: How many clips, at most.
+        split: The split that they come from.
+    """
+
+    def __init__(self, *, samples: Samples = 5000, split: SplitName = "test") -> None:
+        self.samples, self.split = samples, split
+
+    def motions(self, subject: Subject) -> Motions:
+        assert isinstance(subject.system, MotionSystem)
+        subject.system.check(subject.data)
+        split = subject.split(self.split)
+        assert isinstance(split, Motions)
+        return split
+
+    def fetch(self, subject: Subject) -> None:
+        self.motions(subject)
+
+    def rows(self, subject: Subject) -> np.ndarray:
+        return chosen_rows(len(self.motions(subject)), self.samples)
+
+    def tokenized(self, subject: Subject) -> Iterator[tuple[Tensor, Layout, Tensor]]:
+        """Padded features, their layout and their packed tokens, with the system ready for inference."""
+        system = subject.system
+        with system.inference():
+            for batch in whole_clips(self.motions(subject), self.rows(subject)):
+                features, frames = batch["features"].to(system.device), Layout(batch["frames"], system.device)
+                yield features, frames, tokenizer_of(system).encode(features, frames)
+
+    def protocol(self, subject: Subject) -> dict[str, Any]:
+        data = {"split": self.split, "data": self.motions(subject).fingerprint[:16]}
+        precision = choose_precision(subject.system.precision, subject.system.device)
+        return {"samples": len(self.rows(subject)), **data, "precision": precision}
+
+
+def tokenizer_of(system: MotionTokenizer | Tokenized) -> MotionTokenizer:
+    return system.tokenizer if isinstance(system, Tokenized) else system
+
+
+def generated(subject: Subject, split: Motions, rows: np.ndarray) -> list[Tensor]:
+    """The features of a motion generated for the first caption and the length of each clip. Metrics share them."""
+    if not all(split.captions):
+        raise NotMeasurableError("it needs a caption for every clip.")
+    captions, lengths = [split.captions[row][0] for row in rows], split.lengths[rows].tolist()
+    key = ("motions", split.fingerprint, len(rows))
+    return subject.shared(key, lambda: generate_features(subject.system, captions, lengths, subject.seed))
+
+
+def generate_features(system: M2DM, captions: list[str], lengths: list[int], seed: int, first: int = 0) -> list[Tensor]:
+    features = system.tokenizer.decode_all(system.sample_tokens(captions, lengths, seed, first))
+    return [each[:length].cpu() for each, length in zip(features, lengths, strict=True)]

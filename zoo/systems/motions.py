@@ -1,0 +1,70 @@
+"""What the systems that work on motion share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.core.errors import ArgumentError, ZooError
+from zoo.datasets.base import Batch, Dataset, Split
+from zoo.datasets.motions import MotionDataset
+from zoo.losses.base import Term
+from zoo.motion.clips import Clips
+from zoo.motion.skeletons import Skeleton
+from zoo.systems.base import Phase, System
+
+Motion = Tensor | np.ndarray
+"""Joint positions (frames, J, 3), in metres."""
+
+CLIPS_AT_ONCE = 32
+PREVIEW_CLIPS = 4
+
+
+class MotionSystem(System):
+    """A system that reads or makes the motions of one skeleton, at one frame rate."""
+
+    def __init__(self, *, skeleton: Skeleton, fps: float, losses: Mapping[str, Term], phases: Sequence[Phase]) -> None:
+        super().__init__(losses=losses, phases=phases)
+        self.skeleton, self.fps = skeleton, fps
+
+    def check(self, data: Dataset | None) -> None:
+        if data is None:
+            return
+        if not isinstance(data, MotionDataset):
+            raise ArgumentError("type", "this system trains on motions, which the data set does not hold.")
+        for name, mine in {"skeleton": self.skeleton.name, "fps": self.fps}.items():
+            if mine != (theirs := getattr(data, name)):
+                raise ZooError(f"its tokeniser has the {name} {mine}, but the data has {theirs}. Make them agree.")
+
+    def clips(self, joints: Sequence[Tensor], captions: Sequence[str] = ()) -> Clips:
+        return Clips([each.cpu() for each in joints], self.skeleton, self.fps, captions)
+
+    def accept(self, motions: Motion | Sequence[Motion]) -> list[Tensor]:
+        """Checks a user's motion, or several, and returns a list of float32 tensors on the CPU."""
+        wanted = f"joint positions in metres, of shape (frames, {self.skeleton.joints}, 3)"
+        if isinstance(motions, str | PathLike):
+            raise ZooError(f"Expected {wanted}. zoo.motion.importing.read_motion reads them from a file.")
+        lone = isinstance(motions, Tensor | np.ndarray) and motions.ndim != 4
+        accepted = [torch.as_tensor(each).to("cpu", torch.float32) for each in ([motions] if lone else motions)]
+        for shape in [each.shape for each in accepted] or [()]:
+            if shape[1:] != (self.skeleton.joints, 3) or not shape[0]:
+                raise ZooError(f"Expected {wanted}, but got {tuple(shape)}.")
+        return accepted
+
+
+def in_chunks(count: int, first: int = 0) -> list[range]:
+    return [range(k, min(k + CLIPS_AT_ONCE, first + count)) for k in range(first, first + count, CLIPS_AT_ONCE)]
+
+
+def whole_clips(split: Split, rows: Sequence[int] | np.ndarray) -> Iterator[Batch]:
+    """Clips of a split as they are, a few at a time."""
+    for chunk in in_chunks(len(rows)):
+        yield split.batch(np.asarray(rows[chunk.start : chunk.stop]))
+
+
+def shown(batch: Batch) -> Batch:
+    """The few examples of a batch that a preview has room for, spread over it."""
+    every = max(len(batch["frames"]) // PREVIEW_CLIPS, 1)
+    return {name: value[::every][:PREVIEW_CLIPS] for name, value in batch.items()}
