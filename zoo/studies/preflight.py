@@ -6,7 +6,7 @@ from typing import Any
 from zoo.core.document import differences
 from zoo.core.errors import Problem, SpecError, brief, suggest
 from zoo.core.hashing import json_fingerprint
-from zoo.core.progress import progress
+from zoo.core.progress import note, progress
 from zoo.core.resolving import Resolved
 from zoo.core.spec import Spec
 from zoo.core.views import portable
@@ -133,7 +133,11 @@ class _Survey:
             folder = self.preflight.folder.stages / f"{name}-{stage.identity}"
             total += self.seconds(stage, Run(folder), timed.stages[name], cost.stages[name], speeds)
         if id(timed) not in speeds:
-            speeds[id(timed)] = seconds_per_step(timed, cost)
+            try:
+                speeds[id(timed)] = seconds_per_step(timed, cost)
+            except RuntimeError as error:  # such as a lack of memory, which is this variant's failure alone
+                speeds[id(timed)] = 0
+                note(f"The estimate leaves out {run.path.name}, whose trial step failed: {error}")
         return total + steps * speeds[id(timed)]
 
 

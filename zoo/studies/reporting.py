@@ -19,6 +19,7 @@ from zoo.studies.tables import FORMATS, HEADER, blocks
 from zoo.training.run import Run
 
 REPORT = "report.html"
+PICTURED_SEEDS = 3
 
 
 def write_report(sources: Sequence[Path], out: Path | None = None) -> Path:
@@ -59,6 +60,8 @@ def publish(folder: StudyFolder, manifest: Manifest) -> Results:
 def _write_tables(results: Results) -> None:
     for suffix, writer in FORMATS.values():
         write_text(results.path / f"results.{suffix}", writer(results))
+    for outcome in [each for runs in results.outcomes.values() for each in runs.values() if each.stale]:
+        write_run_report(outcome.run)  # its own page dates from before the change
 
 
 def _study_page(results: Results) -> Page:
@@ -70,7 +73,7 @@ def _study_page(results: Results) -> Page:
         variants.append([(name, *cost, *first), *(("", "", "", *change) for change in rest)])
     runs = {name: [outcome.run for outcome in each.values()] for name, each in results.outcomes.items()}
     galleries = {}
-    for seed in manifest.seeds:
+    for seed in manifest.seeds[:PICTURED_SEEDS]:
         previews = _galleries({name: each[seed].run for name, each in results.outcomes.items()})
         galleries |= {f"{title}, seed {seed}": pictures for title, pictures in previews.items()}
     named = {f"{name}, seed {seed}": o.run for name, each in results.outcomes.items() for seed, o in each.items()}

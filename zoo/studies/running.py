@@ -51,8 +51,8 @@ def run_trial(folder: StudyFolder, trial: Trial, resolved: Resolved, group: str,
                 _retire_stale(plan, run, folder.stages)
             if not run.has_progress:
                 _take_over_weights(folder, trial, run)
-            if run.status == "finished":
-                run.update(status="interrupted")  # so that it is scored again
+            if refresh and run.status == "finished" and changed_sources(run.record):
+                run.update(status="interrupted")  # only its metrics' code changed: this has it scored again
             loop.train(plan, run.path, folder.stages, group=group)
         except Exception as error:
             expected = isinstance(error, ZooError)
@@ -84,7 +84,8 @@ def _retire_stale(plan: Plan, run: Run, stages: Path) -> None:
 def _take_over_weights(folder: StudyFolder, trial: Trial, run: Run) -> None:
     """Copies a finished run of the same identity, so that a variant that only samples differently is only scored."""
     for donor in folder.with_identity(trial.identity):
-        if donor.status == "finished" and not changed_sources(donor.record, ["trained"]) and not run.path.exists():
+        is_usable = donor.status == "finished" and any(donor.path.glob("checkpoints/*"))
+        if is_usable and not changed_sources(donor.record, ["trained"]) and not run.path.exists():
             with atomic(run.path) as draft:
                 shutil.copytree(donor.path / "checkpoints", draft / "checkpoints")
                 copy = Run(draft)

@@ -47,6 +47,8 @@ def run_in_workers(preflight: Preflight, trials: list[Trial], refresh: bool, dev
     folder, waiting, free = preflight.folder, list(trials), list(devices)
     threads = max(torch.get_num_threads() // len(devices), 1)
     active: dict[subprocess.Popen[bytes], tuple[Trial, str]] = {}
+    if devices[0] != "cpu":
+        torch.accelerator.empty_cache()  # what the preflight's timing took
     with _stopping(active):
         while waiting or active:
             while waiting and free:
