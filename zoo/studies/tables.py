@@ -143,7 +143,7 @@ def _record(row: Row) -> dict[str, Any]:
 
 def _markdown(text: str) -> str:
     """Escapes what could be markup. Underscores inside a word cannot, nor can brackets that make no link."""
-    return re.sub(r"[\\`*<>|&$~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]", r"\\\g<0>", text)
+    return re.sub(r"[\\`*<>|&$~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|^[\[#]", r"\\\g<0>", text)
 
 
 def _latex(text: str) -> str:
