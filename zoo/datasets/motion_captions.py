@@ -1,12 +1,16 @@
 """The captions of motions, each of a whole take or of a span of it."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from zoo.core.errors import ZooError
-from zoo.core.reading import read_text
+from zoo.core.reading import read_text, tidy
+from zoo.datasets.tables import at_line, csv_rows
+
+TIMES = ("start", "end")
 
 
 class Span(NamedTuple):
@@ -44,9 +48,38 @@ def read_captions(path: Path) -> list[Caption]:
         tokens, start, end = fields or ("", "0", "0")
         try:
             start_time, end_time = (0.0 if math.isnan(time) else time for time in (float(start), float(end)))
-        except ValueError as error:
-            raise ZooError(f'{path}, line {number}: "#{start}#{end}" must be two times in seconds.') from error
-        if text.strip():
+        except ValueError:
+            start_time = end_time = -1
+        if not (0 <= start_time < math.inf and end_time >= 0):
+            raise ZooError(f'{path}, line {number}: "#{start}#{end}" must be two times in seconds.')
+        if tidy(text):
             span = Span(start_time, end_time) if start_time or end_time else Span()
-            captions.append(Caption(" ".join(text.split()), span, tuple(tokens.split())))
+            captions.append(Caption(tidy(text), span, tuple(tokens.split())))
     return captions
+
+
+def table_captions(table: Path) -> Iterator[tuple[int, str, Caption]]:
+    """The rows of a table of "file", "text" and perhaps "start" and "end": each one's line, file and caption."""
+    for line, row in csv_rows(table, "file"):
+        with at_line(table, line):
+            if "text" not in row or len(row.keys() & {"start", "end"}) == 1:
+                raise ZooError('the columns must be "file" and "text", and both or neither of "start" and "end".')
+            if unknown := [
+                name for name in row if re.match("start|end|begin|stop|from|to$", name) and name not in TIMES
+            ]:
+                raise ZooError(f'the column "{unknown[0]}" is not understood. Give seconds under "start" and "end".')
+            start, end = (_seconds(row.get(column, "")) for column in TIMES)
+            span = Span(start or 0.0, math.inf if end is None or not (start or end) else end)
+            if span.end <= span.start:
+                raise ZooError(f"the end, {row['end']}, must come after the start, {row['start']}.")
+            if not row["file"] or not row["text"]:
+                raise ZooError('it needs both a "file" and a "text". Fill them in, or remove the row.')
+        yield line, row["file"], Caption(tidy(row["text"]), span)
+
+
+def _seconds(cell: str) -> float | None:
+    if not cell:
+        return None
+    if not re.fullmatch(r"(\d+:){0,2}(\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d{1,2})?", cell):
+        raise ZooError(f'"{cell}" is not a time. Write seconds, as in 62.5 or 1:02.5.')
+    return sum(float(part) * 60.0**power for power, part in enumerate(reversed(cell.replace(",", ".").split(":"))))

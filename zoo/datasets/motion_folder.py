@@ -1,29 +1,47 @@
 """A user's own motions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from zoo.core.catalogue import register
-from zoo.core.errors import ZooError
-from zoo.core.reading import read_lines, reading
-from zoo.datasets.base import SplitName
-from zoo.datasets.motion_captions import by_span, read_captions
-from zoo.datasets.motions import Clip, Frames, MotionDataset, Rate, Source
-from zoo.datasets.sources import as_folder, list_files, stamp
+from zoo.core.errors import ZooError, listed
+from zoo.core.markers import Fraction
+from zoo.core.progress import note, progress
+from zoo.core.randomness import derive_seed
+from zoo.datasets.base import EmptySplitError, SplitName
+from zoo.datasets.motion_captions import by_span
+from zoo.datasets.motion_listing import Listing
+from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Motions, Rate, Source
+from zoo.datasets.sources import stamp
 from zoo.motion.features import to_features
+from zoo.motion.importing import Up, read_motion, read_recording, up_axis
+from zoo.motion.joint_maps import JointMap
 from zoo.motion.skeletons import SKELETONS, SkeletonName
+
+SLACK_SECONDS = 1.0
+"""How far a caption may run past the end of its take."""
+TAKES_FOR_UP = 12
 
 
 @register("dataset", "motion_folder")
 class MotionFolder(MotionDataset):
-    """Joint arrays with captions, below a folder or in an archive.
+    """BVH files or joint arrays with captions, below a folder or in an archive.
+
+    Captions are the lines of a `.txt` of the same name, beside the motion or in `texts/`, or the rows of a
+    `captions.csv` with the columns "file", "start", "end" and "text". Lists such as `train.txt` and `test.txt`, or
+    folders of those names, give the splits.
 
     Args:
         root: The folder, or a tar or zip archive.
+        source_fps: The frame rate of the files; null takes a BVH file's own, and the skeleton's for arrays.
+        joint_map: For BVH: "cmu", "mixamo", or the file's name for some or all joints; null takes the map that fits.
+        unit: Metres per unit of length in the files; null judges by the length of the legs.
+        up: The vertical axis of the files; null judges by the way the bodies stand.
+        holdout: The fraction of takes kept out of training as the test split, if the folder has none of its own.
     """
 
     def __init__(
@@ -36,29 +54,82 @@ class MotionFolder(MotionDataset):
         max_frames: Frames = 196,
         window: Frames | None = None,
         whole_every: PositiveInt | None = None,
+        source_fps: Rate | None = None,
+        joint_map: JointMap | None = None,
+        unit: PositiveFloat | None = None,
+        up: Up | None = None,
+        holdout: Fraction = 0.1,
     ) -> None:
-        super().__init__(
-            skeleton=skeleton,
-            fps=fps,
-            min_frames=min_frames,
-            max_frames=max_frames,
-            window=window,
-            whole_every=whole_every,
-        )
-        self.root = root
+        super().__init__(skeleton, fps, min_frames, max_frames, window, whole_every)
+        self.root, self.holdout = root, holdout
+        self.source_fps, self.joint_map, self.unit, self.up = source_fps, joint_map, unit, up
 
     def read(self, split: SplitName) -> Source:
+        train, test = self._listing.division
+        if not test:
+            # By take, so that no part of a test clip is trained on, and by name, so that all seeds hold out the same.
+            usable = [name for name in train if name in self._listing.captions]
+            shuffled = sorted(usable, key=lambda name: derive_seed("holdout", name))
+            held = set(shuffled[: int(len(usable) * self.holdout)])
+            train, test = [name for name in train if name not in held], [name for name in train if name in held]
+        if split == "test" and not test:
+            raise EmptySplitError(
+                "the data has no test split, and too few takes, or too small a data.holdout, to hold any out."
+            )
+        return self._source(train if split == "train" else test)
+
+    def whole(self, name: SplitName) -> Motions:
+        train, test = self._listing.division
+        return self.split(name) if test else self.open(self._source(train), name)
+
+    @cached_property
+    def _listing(self) -> Listing:
         if self.root is None:
             raise ZooError('the data set needs a "root". Give a folder of motions with --data PATH.')
-        files = list_files(as_folder(Path(self.root)))
-        listing = next(file for file in files if file.name == f"{split}.txt")
+        return Listing(Path(self.root))
 
-        def clips() -> Iterator[Clip]:
-            for name in read_lines(listing):
-                with reading(path := listing.parent / "new_joints" / f"{name}.npy"):
-                    joints = torch.from_numpy(np.load(path))
-                for span, captions in by_span(read_captions(listing.parent / "texts" / f"{name}.txt")).items():
-                    features = to_features(joints[span.frames(self.fps)], SKELETONS[self.skeleton])
-                    yield Clip(span.name(name), features, captions)
+    @cached_property
+    def _up(self) -> Up:
+        """One axis for the whole folder, since a single take may show someone lying down."""
+        if self.up:
+            return self.up
+        files, skeleton, motions = list(self._listing.takes.values()), SKELETONS[self.skeleton], []
+        for file in files[:: len(files) // TAKES_FOR_UP + 1]:
+            with suppress(ZooError):  # it is reported with the others
+                motions.append(read_recording(file, skeleton, self.joint_map, self.unit).joints)
+        if (up := up_axis(motions, skeleton)) != "y":
+            note(f'The bodies in {self.root} stand along Z, so that is taken to be up. If it is not, set "up".')
+        return up
 
-        return Source([split, stamp(files)], clips)
+    def _source(self, takes: Sequence[str]) -> Source:
+        def clips() -> Iterator[Clip | LeftOut]:
+            captions, errors = self._listing.captions, []
+            with progress("reading motions", len(takes)) as advance:
+                for name in takes:
+                    try:
+                        yield from self._clips(name) if name in captions else [LeftOut(name, "without a caption")]
+                    except ZooError as error:
+                        errors.append(error)
+                    advance()
+            if errors:
+                raise ZooError(f"{len(errors)} of the motions cannot be used:{listed(errors, 5)}")
+
+        settings = [self.source_fps, self.joint_map, self.unit, self.up]
+        return Source([takes, stamp(self._listing.files), settings], clips)
+
+    def _clips(self, name: str) -> Iterator[Clip | LeftOut]:
+        path, skeleton = self._listing.takes[name], SKELETONS[self.skeleton]
+        if path.suffix.lower() == ".npy" and not self.source_fps and self.fps != skeleton.fps:
+            raise ZooError(f'{path} does not state its frame rate. Set "source_fps" in the data.')
+        joints = read_motion(
+            path, skeleton, self.fps, source_fps=self.source_fps, joint_map=self.joint_map, unit=self.unit, up=self._up
+        )
+        seconds = len(joints) / self.fps
+        for span, captions in by_span(self._listing.captions[name]).items():
+            if span.start >= seconds or seconds + SLACK_SECONDS < span.end < float("inf"):
+                raise ZooError(
+                    f'{path} lasts {seconds:.2f} s, but "{next(iter(captions))}" runs from {span.start:g} to '
+                    f"{span.end:g}. Give times in seconds, not frames."
+                )
+            part = joints[span.frames(self.fps)]
+            yield Clip(span.name(name), to_features(part, skeleton) if len(part) > 1 else part[:0], captions)

@@ -27,7 +27,7 @@ from zoo.motion.skeletons import SKELETONS, SkeletonName
 Frames = Annotated[int, Field(ge=2, le=100_000)]
 Rate = Annotated[float, Field(ge=1, le=1000)]
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 """Raise it whenever the same source comes to give other features."""
 OVERHANG = 3
 """A clip this much too long is trimmed, as the benchmarks trim 199 frames to 196. A longer one is divided."""

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zoo.core.errors import ZooError
+from zoo.motion.resampling import smoothed
 from zoo.motion.rotations import arc, turned, wrapped, yaw
 from zoo.motion.skeletons import Skeleton
 
@@ -35,6 +36,7 @@ class Placement:
 
 def placement(joints: Tensor, skeleton: Skeleton) -> Placement:
     """Where joints (F, J, 3) stand."""
+    skeleton.check(joints)
     origin = torch.stack([joints[0, 0, 0], joints[..., 1].min(), joints[0, 0, 2]])
     return Placement(origin, facing(joints[0], skeleton))
 
@@ -52,9 +54,6 @@ def across(joints: Tensor, skeleton: Skeleton, part: str) -> Tensor:
 
 def to_features(joints: Tensor, skeleton: Skeleton) -> Tensor:
     """Places joints (F, J, 3) in metres, and gives their float32 features (F − 1, W)."""
-    if joints.shape[1:] != (skeleton.joints, 3) or len(joints) < 2:
-        wanted = f"(frames, {skeleton.joints}, 3), with two frames or more"
-        raise ZooError(f"A motion of the {skeleton.name} skeleton has the shape {wanted}, not {tuple(joints.shape)}.")
     joints = joints.double()
     joints = placement(joints, skeleton).apply(joints) / skeleton.unit
     heading = _smooth_heading(joints, skeleton)
@@ -91,10 +90,7 @@ def _heading(leftwards: Tensor) -> Tensor:
 def _smooth_heading(joints: Tensor, skeleton: Skeleton) -> Tensor:
     # The published features count the hips against the shoulders, and leave the first frame unturned.
     leftwards = F.normalize(across(joints, skeleton, "shoulder") - across(joints, skeleton, "hip"), dim=-1)
-    reach = 4 * HEADING_SIGMA
-    kernel = (-0.5 * (torch.arange(-reach, reach + 1).to(joints) / HEADING_SIGMA) ** 2).exp()
-    padded = F.pad(leftwards.T, (reach, reach), mode="replicate")
-    return F.pad(_heading((padded.unfold(1, len(kernel), 1) @ kernel).T)[1:], (1, 0))
+    return F.pad(_heading(smoothed(leftwards, HEADING_SIGMA))[1:], (1, 0))
 
 
 def _bone_rotations(poses: Tensor, heading: Tensor, skeleton: Skeleton) -> Tensor:

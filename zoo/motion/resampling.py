@@ -1,8 +1,9 @@
-"""Changes of frame rate."""
+"""Changes of frame rate, and smoothing over time."""
 
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from zoo.core.errors import ZooError
@@ -25,3 +26,11 @@ def resample(joints: Tensor, from_fps: float, to_fps: float) -> Tensor:
     step = joints[before + 1] - joints[before]
     bend = (1 - t) * (slopes[before] - step) - t * (slopes[before + 1] - step)
     return joints[before] + t * step + t * (1 - t) * bend
+
+
+def smoothed(values: Tensor, sigma: float) -> Tensor:
+    """Values (frames, C) under a Gaussian of `sigma` frames, with the first and the last repeated."""
+    reach = math.ceil(4 * sigma)
+    kernel = (-0.5 * (torch.arange(-reach, reach + 1).to(values) / sigma) ** 2).exp()
+    padded = F.pad(values.T, (reach, reach), mode="replicate")
+    return (padded.unfold(1, len(kernel), 1) @ kernel).T / kernel.sum()

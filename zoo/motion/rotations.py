@@ -17,6 +17,18 @@ def yaw(angle: Tensor) -> Tensor:
     return turned(torch.eye(3).to(angle), angle[..., None]).mT
 
 
+def about(axis: Tensor, angle: Tensor) -> Tensor:
+    """The rotations (..., 3, 3) by angles (...) about unit axes (..., 3), by Rodrigues' formula."""
+    identity, angle = torch.eye(3).to(angle), angle[..., None, None]
+    cross = torch.linalg.cross(*torch.broadcast_tensors(identity, axis[..., None, :]))
+    rotation: Tensor = identity + angle.sin() * cross + (1 - angle.cos()) * cross @ cross
+    return rotation
+
+
+def rotated(rotation: Tensor, points: Tensor) -> Tensor:
+    return (rotation @ points[..., None])[..., 0]
+
+
 def wrapped(angle: Tensor) -> Tensor:
     """The same angle on [−π, π)."""
     return (angle + torch.pi) % (2 * torch.pi) - torch.pi
@@ -25,6 +37,7 @@ def wrapped(angle: Tensor) -> Tensor:
 def arc(start: Tensor, end: Tensor) -> Tensor:
     """The shortest rotations (..., 3, 3) from one direction (..., 3) to another; none if either is zero."""
     start, end = torch.broadcast_tensors(F.normalize(start, dim=-1), F.normalize(end, dim=-1))
+    start = torch.where(start.any(-1, keepdim=True), start, end)
     halfway = start + end
     # Opposite directions have a whole circle of halfway points.
     any_side = torch.linalg.cross(start, F.one_hot(start.abs().argmin(-1), 3).to(start))

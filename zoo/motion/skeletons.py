@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Literal
 
+from torch import Tensor
+
+from zoo.core.errors import ZooError
+
 SkeletonName = Literal["humanml3d", "kit_ml"]
 Vector = tuple[int, int, int]
 
@@ -56,11 +60,21 @@ class Skeleton:
     @property
     def width(self) -> int:
         """Features per frame."""
-        return self.groups["contacts"].stop
+        return int(self.groups["contacts"].stop)
 
     def pair(self, part: str) -> tuple[int, int]:
         """The left and the right joint of a part such as "hip"."""
         return self.names.index(f"left_{part}"), self.names.index(f"right_{part}")
+
+    def leg_length(self, joints: Tensor) -> float:
+        """The usual length of thigh and shin together in joints (F, J, 3): the measure of a body's size."""
+        legs = joints[:, [self.pair(part) for part in ("hip", "knee", "ankle")]]
+        return float(legs.diff(dim=1).norm(dim=-1).sum(1).mean(1).nanmedian())
+
+    def check(self, joints: Tensor) -> None:
+        if joints.shape[1:] != (self.joints, 3) or not len(joints):
+            wanted = f"(frames, {self.joints}, 3)"
+            raise ZooError(f"A motion of the {self.name} skeleton has the shape {wanted}, not {tuple(joints.shape)}.")
 
 
 def _sides(*parts: str) -> list[str]:

@@ -79,8 +79,8 @@ class _View:
 
     def __init__(self, joints: Tensor, skeleton: Skeleton) -> None:
         self.joints, self.skeleton = joints.float().nan_to_num(0, 0, 0).clamp(-1e4, 1e4), skeleton
-        leg = self.joints[:, skeleton.chains[0][1:4]].diff(dim=1).norm(dim=2).sum(1).median()
-        self.span = max(2.9 * float(leg), 1.25 * float(self.joints[..., 1].max()), 0.1)  # metres from top to bottom
+        leg, highest = skeleton.leg_length(self.joints), float(self.joints[..., 1].max())
+        self.span = max(2.9 * leg, 1.25 * highest, 0.1)  # metres from the top of the picture to its bottom
         self.ground = self.joints[:, 0] * torch.tensor([1, 0, 1])
 
     def __len__(self) -> int:

@@ -1,0 +1,128 @@
+"""What a folder of motions holds: its takes, their captions, and any division into splits."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from zoo.core.errors import ZooError, listed, suggest
+from zoo.core.progress import note
+from zoo.core.reading import read_lines
+from zoo.datasets.motion_captions import Caption, read_captions, table_captions
+from zoo.datasets.sources import as_folder, composed, list_files
+from zoo.datasets.tables import at_line
+from zoo.motion.importing import SUFFIXES
+
+TABLES = ("captions.csv", "captions.tsv")
+TEXT_FOLDERS = ("texts", "text", "captions")
+TEST_NAMES = ("test", "val", "valid", "validation")
+STATISTICS = ("mean.npy", "std.npy")
+UNREADABLE = (".amc", ".c3d", ".fbx", ".glb", ".gltf", ".npz", ".pkl", ".trc")
+
+
+class Listing:
+    """The motion files below a folder or in an archive.
+
+    Attributes:
+        takes: Each file, by its path below the folder that holds them all, without the suffix.
+        files: Everything that the takes, captions and splits come from.
+    """
+
+    def __init__(self, root: Path) -> None:
+        everything = list_files(as_folder(root))
+        motions = [
+            file for file in everything if file.suffix.lower() in SUFFIXES and file.name.lower() not in STATISTICS
+        ]
+        if any(file.parent.name == "new_joints" for file in motions):  # the same motions again, as features
+            motions = [file for file in motions if file.parent.name != "new_joint_vecs"]
+        others = Counter(file.suffix.lower() for file in everything if file.suffix.lower() in UNREADABLE)
+        passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.items())
+        if not motions:
+            found = f" Convert its {passed_over} files." if others else ""
+            raise ZooError(f"{root} has no motions: no .bvh files, and no .npy arrays of joints.{found}")
+        if others:
+            note(f"Passing over files in {root} that are neither BVH nor arrays: {passed_over}")
+
+        top = os.path.commonpath([file.parent for file in motions])
+        self.takes: dict[str, Path] = {}
+        self._by_ending: dict[str, list[str]] = {}
+        for file in motions:
+            name = composed(file.relative_to(top).with_suffix("").as_posix())
+            if self.takes.setdefault(name, file) != file:
+                raise ZooError(f"{file} and {self.takes[name]} have the same name. Remove or rename one.")
+            parts = _key(file.absolute()).split("/")
+            for start in range(len(parts)):
+                self._by_ending.setdefault("/".join(parts[start:]), []).append(name)
+        self._tables = [file for file in everything if file.name.lower() in TABLES]
+        self._texts = [file for file in everything if file.suffix.lower() == ".txt"]
+        self.files = [*motions, *self._tables, *self._texts]
+
+    @cached_property
+    def captions(self) -> dict[str, list[Caption]]:
+        """Of the takes that have any."""
+        found: dict[str, list[Caption]] = {}
+        for text in self._texts:
+            for name in self._described_by(text):
+                found.setdefault(name, []).extend(read_captions(text))
+        for table in self._tables:
+            for line, file, caption in table_captions(table):
+                with at_line(table, line):
+                    found.setdefault(self._find(file, table.parent), []).append(caption)
+        if not any(found.values()):
+            raise ZooError(
+                f"none of the {len(self.takes):,} motions has a caption. Put a .txt of the same name beside each, "
+                f'or add a {TABLES[0]} with the columns "file", "start", "end" and "text".'
+            )
+        return {name: captions for name, captions in found.items() if captions}
+
+    @cached_property
+    def division(self) -> tuple[list[str], list[str]]:
+        """The training takes and the test takes, by lists such as train.txt or by folders such as train/."""
+        groups = {split: self._listed(split) for split in ("train", *TEST_NAMES)}
+        if not any(groups.values()):
+            groups = {split: [name for name in self.takes if split in name.lower().split("/")[:-1]] for split in groups}
+        held = {name for split in TEST_NAMES for name in groups[split]}
+        train = groups["train"] if held or self._listed("train") else []  # a lone train/ is a folder like any other
+        test = next((groups[split] for split in TEST_NAMES if groups[split]), [])
+        if both := sorted(set(train) & set(test)):
+            raise ZooError(f"{len(both)} takes are in both the training and the test split:{listed(both)}")
+        if train and (unused := len(self.takes.keys() - held - set(train))):
+            note(f"Passing over {unused:,} takes that are in no split")
+        return train or [name for name in self.takes if name not in held], test
+
+    def _listed(self, split: str) -> list[str]:
+        lists = [file for file in self._texts if file.stem.lower() == split and not self._described_by(file)]
+        if len(lists) > 1:
+            raise ZooError(f"there are several lists of the {split} split. Keep one:{listed(lists)}")
+        names = read_lines(lists[0]) if lists else []
+        if lists and not names and split == "train":
+            raise ZooError(f"{lists[0]} is empty. List the training takes in it, or remove it.")
+        try:
+            return list(dict.fromkeys(self._find(name, lists[0].parent) for name in names))
+        except ZooError as error:
+            raise ZooError(f"{lists[0]}: {error}") from error
+
+    def _described_by(self, text: Path) -> Sequence[str]:
+        """The take beside a text file, or the one at the same place below a sibling of its texts/ folder."""
+        parts = _key(text.absolute().with_suffix(".npy")).split("/")
+        folder = max((k for k, part in enumerate(parts[:-1]) if part in TEXT_FOLDERS), default=len(parts))
+        names = self._by_ending.get("/".join(parts)) or self._by_ending.get("/".join(parts[folder + 1 :]), [])
+        within = "/".join(parts[:folder]) + "/"
+        return [name for name in names if len(names) == 1 or _key(self.takes[name].absolute()).startswith(within)]
+
+    def _find(self, written: str, folder: Path) -> str:
+        """The take at a path from `folder`, or else the only one whose path ends so. The suffix may be left out."""
+        path = PurePosixPath(written.replace("\\", "/"))
+        names = self._by_ending.get(_key(folder.absolute() / path)) or self._by_ending.get(_key(path), [])
+        if len(names) > 1:
+            raise ZooError(f'"{written}" could be any of these. Write its folder too:{listed(names, 5)}')
+        if not names:
+            raise ZooError(f'there is no motion "{written}". {suggest(path.stem, self.takes)}')
+        return names[0]
+
+
+def _key(path: os.PathLike[str]) -> str:
+    """A path without case or a motion's suffix."""
+    key = composed(Path(os.path.normpath(path)).as_posix()).lower()
+    return os.path.splitext(key)[0] if key.endswith(SUFFIXES) else key  # noqa: PTH122
