@@ -198,7 +198,7 @@ def test_changed_code_marks_results_stale_until_they_are_renewed(study, plugin, 
     steps.clear()
     run = before.outcomes["base"][0].run
     for folder in (before, run):
-        assert "Stale: the code of loss/pull" in registry.report(folder).read_text(encoding="utf-8")
+        assert "used other code for loss/pull" in registry.report(folder).read_text(encoding="utf-8")
     assert all(b"stale" in text and b"includes zero" not in text for text in tables(before).values())
     assert verdicts(registry.study(file)) == {"base": "stale", "slow": "stale"}
     assert registry.load(run).line.bias.item() == before.rows[0].values[0]

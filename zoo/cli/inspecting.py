@@ -81,7 +81,8 @@ def check(
     from zoo.studies.variants import lay_out
     from zoo.training.cost import dry_run
 
-    costs, problems = {}, []
+    costs: dict[str, Cost] = {}
+    problems = []
     for spec in [spec for spec in specs if not Path(spec).name.endswith("schema.json")] or specs:
         try:
             if is_study(spec):

@@ -49,7 +49,7 @@ def changed_sources(record: Mapping[str, Any], parts: Iterable[str] = ("trained"
             kind, _, name = label.partition("/")
             component = components(kind).get(name)
             if component is None:
-                changed.add(f"{label} (not loaded)")
+                changed.add(f"{label} (not loaded; give its --plugin to check it)")
             elif versions != [source_hash(component)]:
                 changed.add(label)
     return sorted(changed)

@@ -72,7 +72,7 @@ def _study_page(results: Results) -> Page:
         cost = (f"{variant.parameters:,}", f"{variant.flops / 1e9:,.2f}")
         variants.append([(name, *cost, *first), *(("", "", "", *change) for change in rest)])
     runs = {name: [outcome.run for outcome in each.values()] for name, each in results.outcomes.items()}
-    galleries = {}
+    galleries: dict[str, list[tuple[str, Path]]] = {}
     for seed in manifest.seeds[:PICTURED_SEEDS]:
         previews = _galleries({name: each[seed].run for name, each in results.outcomes.items()})
         galleries |= {f"{title}, seed {seed}": pictures for title, pictures in previews.items()}
@@ -112,7 +112,7 @@ def _runs_page(runs: list[Run]) -> Page:
     # Only figures of one protocol stand together.
     alike = [[row for row in rows if row[3] == text] for rows in scores.values() for text in {r[3]: 0 for r in rows}]
     specs = {name: run.record["spec"] for name, run in named.items() if "spec" in run.record}
-    first = next(iter(specs.values()), {})
+    first: dict[str, Any] = next(iter(specs.values()), {})
     if len(named) > 1:
         rows = [[(name, path, *pair) for path, pair in changes(first, spec).items()] for name, spec in specs.items()]
         spec = Table(f"Differences from {next(iter(specs), '')}", ("run", "path", "from", "to"), [*filter(None, rows)])
@@ -123,7 +123,7 @@ def _runs_page(runs: list[Run]) -> Page:
     return Page(
         title=", ".join(named),
         description=first.get("description", "") if len(named) == 1 else "",
-        alerts=[f"Stale: the code of {', '.join(labels)} is not what {name} used." for name, labels in stale.items()],
+        alerts=[f"Stale: {name} used other code for {', '.join(labels)}." for name, labels in stale.items()],
         tables=[
             *_records(named),
             Table("Scores", ("score", "run", "value", "protocol", "caveats"), alike),

@@ -185,7 +185,7 @@ def _verdict(difference: Estimate) -> str:
 def _method(comparisons: int, manifest: Manifest) -> list[str]:
     if len(manifest.seeds) == 1:
         return ["One seed gives no interval."]
-    corrected = f", widened so that all {comparisons} hold together (Bonferroni)" if comparisons > 1 else ""
+    corrected = f", widened so that the {comparisons} of them hold together (Bonferroni)" if comparisons > 1 else ""
     return [f"Intervals are Student's t at 95%. Those of the differences are paired by seed{corrected}."]
 
 
@@ -199,5 +199,5 @@ def _troubles(outcomes: dict[str, dict[int, Outcome]]) -> list[str]:
     if notes:
         notes.append("Means and differences leave failed runs out, which flatters their variants.")
     if changed := sorted({label for _, _, outcome in runs for label in outcome.stale}):
-        notes.append(f"Stale: the code of {', '.join(changed)} is not what these runs used. Renew them with --refresh.")
+        notes.append(f"Stale: these runs used other code for {', '.join(changed)}. Renew them with --refresh.")
     return notes

@@ -59,7 +59,7 @@ def to_markdown(results: Results) -> str:
 
 
 def to_latex(results: Results) -> str:
-    """A table that needs the package booktabs."""
+    """A table that needs the packages booktabs and graphicx."""
 
     def line(cells: tuple[str, ...]) -> str:
         return " & ".join(map(_latex, cells)) + r" \\"
@@ -67,9 +67,10 @@ def to_latex(results: Results) -> str:
     body = [text for block in blocks(results) for text in (r"\midrule", *map(line, block))]
     title = (results.manifest.description or results.manifest.name).rstrip(".")
     opening = [r"\begin{table}", r"\centering\footnotesize", rf"\caption{{{_latex(title)}.}}"]
-    table = [r"\begin{tabular}{lllrrl}", r"\toprule", line(HEADER), *body, r"\bottomrule", r"\end{tabular}"]
-    notes = rf"\par\smallskip {_latex(' '.join(results.notes))}"
-    return "\n".join([*opening, *table, notes, r"\end{table}", ""])
+    table = [r"\begin{tabular}{lllrrl}", r"\toprule", line(HEADER), *body, r"\bottomrule", r"\end{tabular}%"]
+    notes = rf"\par\smallskip\raggedright {_latex(' '.join(results.notes))}"
+    fitted = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *table, "}"]
+    return "\n".join([*opening, *fitted, notes, r"\end{table}", ""])
 
 
 def to_csv(results: Results) -> str:
@@ -147,7 +148,7 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(LATEX.get(char, char) for char in " ".join(text.split()))
+    return "".join(LATEX.get(char, char) for char in " ".join(text.split())).replace("--", "-{}-")
 
 
 def _unevaluated(cell: Any) -> Any:
