@@ -10,7 +10,7 @@ from PIL import Image
 
 import registry
 from tests.studies.conftest import LINE
-from tests.support import TINY_DDPM, same_weights, tiny
+from tests.support import TINY_AGENT, TINY_DDPM, TINY_M2DM, same_weights, tiny
 from zoo.core import catalogue
 from zoo.training import loop
 from zoo.training.learner import Learner
@@ -231,3 +231,14 @@ def test_resumed_runs_and_reused_stages_remember_the_older_code(study, plugin):
 def test_scores_of_different_protocols_are_not_compared(study):
     results = registry.study(study(variants={"slow": {"system.optimizer.lr": 0.01, "metrics.bias.samples": 2}}))
     assert (results.rows[1].verdict, results.rows[1].difference) == ("protocols differ", None)
+
+
+def test_a_study_of_motion_shares_its_tokenizer_compares_samplers_and_shows_animations():
+    dynamic = {"extends": "specs/ablations/m2dm_dynamic.json", **TINY_AGENT}
+    variants = {"dynamic": dynamic, "short": {"system.sampler.steps": 2}}
+    metrics = {"obedience": {"type": "gait_obedience", "samples": 4}}
+    results = registry.study({"base": TINY_M2DM, "variants": variants, "seeds": [0], "metrics": metrics})
+    assert verdicts(results) == {"base": "baseline", "dynamic": "one seed", "short": "one seed"}
+    assert results.rows[0].protocol != results.rows[2].protocol
+    assert len(list(Path("runs/stages").glob("tokenizer-*"))) == 1
+    assert (results.path / "report.html").read_text(encoding="utf-8").count("data:image/gif") >= 3

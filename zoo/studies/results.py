@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo.core.errors import ZooError, brief, suggest
 from zoo.metrics.base import Score
-from zoo.studies.folder import Manifest, Outcome, StudyFolder
+from zoo.studies.folder import Manifest, Outcome, StudyFolder, Variant
 from zoo.studies.statistics import Estimate, estimate
 from zoo.training.run import Run
 
@@ -153,14 +153,12 @@ def _paired(row: Row, baseline: Row, manifest: Manifest, notes: list[str]) -> li
     variant = manifest.variants[row.variant]
     if row.mean is None:
         return []
-    # A sampler or a precision that the variant sets is what is being compared, not a fault of the measurement.
-    ablated = {keys[1] for path in variant.changes if (keys := path.split("."))[0] in ("system", "train")}
     gaps = [value - baseline.values[seed] for seed, value in row.values.items() if seed in baseline.values]
     if variant.same_as:
         reason = f"same as {variant.same_as}"
     elif baseline.mean is None or not gaps:
         reason = "no baseline"
-    elif keys := [key for key in _differing([row.protocol, baseline.protocol]) if key not in ablated]:
+    elif keys := [key for key in _differing([row.protocol, baseline.protocol]) if key not in _ablated(variant)]:
         reason = MIXED
         notes.append(f"{row.score}: {brief(row.variant)} and the baseline differ in {', '.join(keys)}.")
     else:
@@ -168,6 +166,15 @@ def _paired(row: Row, baseline: Row, manifest: Manifest, notes: list[str]) -> li
         return gaps
     row.verdict = row.verdict or reason
     return []
+
+
+def _ablated(variant: Variant) -> set[str]:
+    """The names that it sets in the system, such as "sampler". In a protocol, they are what is being compared."""
+
+    def names(*starts: str) -> set[str]:
+        return {key for path in variant.changes if path.startswith(starts) for key in path.split(".")}
+
+    return names("system.", "train.precision") - names("data.")  # the system copies such values as the data's size
 
 
 def _differing(protocols: list[dict[str, Any]]) -> list[str]:
