@@ -49,7 +49,7 @@ def same_weights(a, b):
 
 def gradients(system, batch, seed=0):
     """Runs every phase's backward pass without stepping, and returns the tensors and the logged values."""
-    tensors = system.tensors(system, batch, Draws(seed, 1, len(batch["image"])))
+    tensors = system.tensors(system, batch, Draws(seed, 1, len(next(iter(batch.values())))))
     logged = {name: value for phase in objectives(system) for name, value in phase.backward(tensors, "fp32").items()}
     return tensors, logged
 
