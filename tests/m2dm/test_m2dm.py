@@ -141,6 +141,8 @@ def test_the_commands_write_joints_bvh_and_an_animation(run, zoo):
     assert not np.array_equal(first, second)
     assert given.shape == first.shape
     assert "FROM:TO" in zoo("infill", run.path, folder / "00000.npy", "--keep", "start", status=2)
+    assert "mixamo" in zoo("sample", run.path, "--joint-map", "[1]", status=2)
+    assert "missing.bvh" in zoo("sample", run.path, "--rig", "missing.bvh", status=2)
     assert "takes no --label" in zoo("sample", run.path, "--label", "cat", status=2)
 
 

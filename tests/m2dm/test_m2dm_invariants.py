@@ -54,8 +54,8 @@ def test_the_orthogonality_penalty_is_the_printed_one_less_its_floor(count, widt
     printed = (F.normalize(codes) @ F.normalize(codes).T - torch.eye(count)).square().sum()
     found = CodeOrthogonality()(codes * codes[:, :1].exp())
     assert found >= -1e-12
-    assert float(found * count) == pytest.approx(printed - max(count * (count - width) / width, 0), abs=1e-9)
-    assert CodeOrthogonality()(torch.eye(width).repeat(3, 1)) == pytest.approx(0, abs=1e-6)
+    assert float(found * count) == pytest.approx(float(printed) - max(count * (count - width) / width, 0), abs=1e-9)
+    assert float(CodeOrthogonality()(torch.eye(width).repeat(3, 1))) == pytest.approx(0, abs=1e-6)
 
 
 def test_only_codes_that_stay_unused_move_onto_candidates():

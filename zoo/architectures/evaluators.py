@@ -20,7 +20,7 @@ from zoo.core.hashing import json_fingerprint, state_fingerprint
 from zoo.core.markers import interface
 from zoo.core.progress import progress
 from zoo.core.randomness import derive_seed, seeded
-from zoo.core.reading import read_tensors, reading
+from zoo.core.reading import read_saved, read_tensors, reading
 from zoo.datasets.motions import Motions
 from zoo.datasets.pickles import unpickle
 
@@ -121,11 +121,11 @@ class StandardEvaluator(Evaluator):
         self.check(training)
         checkpoint, numbers, *arrays = self._files(training)
         self.vectors, self.mean, self.std = map(_read_array, arrays)
-        self.numbers, state = unpickle(numbers), read_tensors(checkpoint)
+        self.numbers, state = unpickle(numbers), read_saved(checkpoint)
         self.network = TextMotionMatch(training.clip(0).shape[1], word_dim=300, width=512).eval()
         try:
             for name, part in self.network.named_children():
-                part.load_state_dict(state[name])  # type: ignore[arg-type]
+                part.load_state_dict(state[name])
         except (KeyError, RuntimeError) as error:
             wanted = training.dataset.skeleton
             raise ZooError(f"{checkpoint} is not the evaluator for {wanted} features: {str(error)[:200]}") from error
@@ -176,7 +176,9 @@ class TrainedEvaluator(Evaluator):
 
     @torch.enable_grad()
     def _fit(self, training: Motions) -> None:
-        optimizer = torch.optim.Adam(self.network.parameters(), 1e-3, fused=True)
+        for encoder in (self.network.motion_encoder, self.network.text_encoder):
+            encoder.get_parameter("output_net.3.weight").data *= MARGIN / 2  # or it is slow to spread out that far
+        optimizer = torch.optim.Adam(self.network.parameters(), 3e-3, fused=True)
         rate = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps)
         random = np.random.default_rng(derive_seed("evaluator"))
         with progress("training the evaluator", self.steps) as advance:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from zoo.cli.motions import Fps, Rig, write_motions
+from zoo.cli.motions import Fps, JointNames, MotionWriter, Rig
 from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
 from zoo.cli.pictures import GRID_IMAGES, load_for, new_folder, report
 from zoo.core.errors import ZooError
@@ -36,6 +36,7 @@ def sample(
     frames: Annotated[list[int] | None, Option(help="A motion's length, at the model's frame rate.")] = None,
     fps: Fps = None,
     rig: Rig = None,
+    joint_map: JointNames = None,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -52,9 +53,9 @@ def sample(
         raise ZooError(f"-n {n} leaves some of the {requests} requests undrawn. Raise it.")
     if moves:
         motions = (each for c in in_chunks(n) for each in system.sample(len(c), seed=seed, first=c.start, **options))
-        write_motions(system, motions, text or [], new_folder(source, out), fps, rig, as_json)
+        MotionWriter(system, fps, rig, joint_map).write(motions, text or [], new_folder(source, out), as_json)
     else:
-        _options(system, "sample", fps=fps, rig=rig)
+        _options(system, "sample", fps=fps, rig=rig, joint_map=joint_map)
         _draw(system, n, seed, options, new_folder(source, out), trajectory, as_json)
 
 
@@ -71,7 +72,8 @@ def _draw(
     with progress("images", n) as advance:
         for chunk in system.chunks(n):
             images = system.sample(len(chunk), seed=seed, first=chunk.start, **options)
-            mark_output(folder)
+            if not chunk.start:
+                mark_output(folder)
             for number, image in zip(chunk, images, strict=True):
                 to_picture(image).save(folder / f"{number:05d}.png")
                 shown += [image] * (number < GRID_IMAGES)
@@ -128,7 +130,8 @@ def _options(system: Any, method: str, **given: Any) -> dict[str, Any]:
     """The options that the user gave, checked against what this system's method takes."""
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - inspect.signature(getattr(system, method)).parameters:
-        raise ZooError(f'A "{system.spec.system.type}" system takes no --{name}.')
+        option = name.replace("_", "-")
+        raise ZooError(f'A "{system.spec.system.type}" system takes no --{option}.')
     return options
 
 

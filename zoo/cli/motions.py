@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source
+from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
 from zoo.cli.output import print_json
 from zoo.cli.pictures import load_for, new_folder
 from zoo.core.errors import ZooError
@@ -17,6 +17,7 @@ SHOWN_CLIPS = 8
 
 Fps = Annotated[float | None, Option(min=1, max=1000, help="Of the motion files; by default the model's own.")]
 Rig = Annotated[Path | None, Option(help="A BVH file whose skeleton the BVH files take.")]
+JointNames = Annotated[str | None, Option(help="Which joint of a BVH file is which, as JSON; by default guessed.")]
 
 
 @app.command()
@@ -31,6 +32,7 @@ def infill(
     guidance: Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")] = None,
     fps: Fps = None,
     rig: Rig = None,
+    joint_map: JointNames = None,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -39,42 +41,53 @@ def infill(
     from zoo.motion.importing import read_motion
 
     system = load_for(source, precision, device, "infill")
-    given, n = read_motion(motion, system.skeleton, system.fps), n or len(text or [None])
+    writer, folder = MotionWriter(system, fps, rig, joint_map), new_folder(source, out)
+    given = read_motion(motion, system.skeleton, system.fps, joint_map=writer.joint_map)
     spans = [_frames(span, system.fps) for span in keep]
-    motions = system.infill([given] * n, spans, text=text, seed=seed, guidance=guidance)
-    write_motions(system, motions, text or [], new_folder(source, out), fps, rig, as_json)
+    motions = system.infill([given] * (n or len(text or [None])), spans, text=text, seed=seed, guidance=guidance)
+    writer.write(motions, text or [], folder, as_json)
 
 
-def write_motions(
-    system: Any,
-    motions: Iterable[Any],
-    texts: Sequence[str],
-    folder: Path,
-    fps: float | None,
-    rig: Path | None,
-    as_json: bool,
-) -> None:
-    """Writes each as joints and as BVH, with its sentence beside it, and the first few as one animation."""
-    import numpy as np
+class MotionWriter:
+    """Writes each motion as joints and as BVH, with its sentence beside it, and the first few as one animation."""
 
-    from zoo.datasets.sources import mark_output
-    from zoo.motion.exporting import write_bvh
-    from zoo.motion.resampling import resample
-    from zoo.reports.skeletons import save_clips
+    def __init__(self, system: Any, fps: float | None, rig: Path | None, joint_map: str | None) -> None:
+        from pydantic import TypeAdapter, ValidationError
 
-    fps, shown, count = fps or system.fps, [], 0
-    for count, joints in enumerate(motions, start=1):
-        stem, written = mark_output(folder) / f"{count - 1:05d}", resample(joints.cpu(), system.fps, fps)
-        write_bvh(stem.with_suffix(".bvh"), written, system.skeleton, fps, rig)
-        np.save(stem.with_suffix(".npy"), written.numpy())
-        if texts:
-            stem.with_suffix(".txt").write_text(texts[(count - 1) % len(texts)] + "\n", encoding="utf-8")
-        shown += [joints] * (count <= SHOWN_CLIPS)
-    save_clips(system.clips(shown, (list(texts) * len(shown))[: len(shown)]), animation := folder / "motions.gif")
-    if as_json:
-        print_json({"path": folder, "motions": count, "fps": fps, "pictures": [animation]})
-    else:
-        print(f"Wrote {count:,} motions at {fps:g} frames a second to {folder}. Open {animation}")
+        from zoo.motion.joint_maps import JointMap
+        from zoo.motion.rigs import read_rig
+
+        self.system, self.fps, self.rig = system, fps or system.fps, rig
+        try:
+            self.joint_map: Any = TypeAdapter(JointMap | None).validate_python(joint_map and json_or_text(joint_map))
+        except ValidationError as error:
+            example = """'{"left_foot": "LeftToe"}'"""
+            raise ZooError(f"--joint-map {joint_map}: write cmu, mixamo, or names as in {example}.") from error
+        if rig:
+            read_rig(rig, system.skeleton, self.joint_map)  # so that a wrong one costs no sampling
+
+    def write(self, motions: Iterable[Any], texts: Sequence[str], folder: Path, as_json: bool) -> None:
+        import numpy as np
+
+        from zoo.datasets.sources import mark_output
+        from zoo.motion.exporting import write_bvh
+        from zoo.motion.resampling import resample
+        from zoo.reports.skeletons import save_clips
+
+        system, shown, count = self.system, [], 0
+        for count, joints in enumerate(motions, start=1):
+            stem = (mark_output(folder) if count == 1 else folder) / f"{count - 1:05d}"
+            written = resample(joints.cpu(), system.fps, self.fps)
+            write_bvh(stem.with_suffix(".bvh"), written, system.skeleton, self.fps, self.rig, self.joint_map)
+            np.save(stem.with_suffix(".npy"), written.numpy())
+            if texts:
+                stem.with_suffix(".txt").write_text(texts[(count - 1) % len(texts)] + "\n", encoding="utf-8")
+            shown += [joints] * (count <= SHOWN_CLIPS)
+        save_clips(system.clips(shown, (list(texts) * len(shown))[: len(shown)]), animation := folder / "motions.gif")
+        if as_json:
+            print_json({"path": folder, "motions": count, "fps": self.fps, "pictures": [animation]})
+        else:
+            print(f"Wrote {count:,} motions at {self.fps:g} frames a second to {folder}. Open {animation}")
 
 
 def _frames(span: str, fps: float) -> slice:

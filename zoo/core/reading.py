@@ -43,14 +43,22 @@ def read_config(path: Path) -> dict[str, Any]:
         return config
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    """A state dict, from safetensors or from a PyTorch file that holds nothing else."""
+def read_saved(path: Path) -> dict[str, Any]:
+    """A dictionary of tensors and plain values, from safetensors or from a PyTorch file that holds nothing else."""
     with reading(path):
         try:
-            stored = dict(torch.load(path, map_location="cpu", weights_only=True))
-            return {name: Tensor.detach(value) for name, value in stored.items()}
+            return dict(torch.load(path, map_location="cpu", weights_only=True))
         except (RuntimeError, TypeError, LookupError, pickle.UnpicklingError, safetensors.SafetensorError) as error:
             raise ValueError("it is damaged, or holds more than tensors") from error
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """A state dict."""
+    stored = read_saved(path)
+    with reading(path):
+        if not all(isinstance(value, Tensor) for value in stored.values()):
+            raise ValueError("it holds more than tensors")
+    return {name: value.detach() for name, value in stored.items()}
 
 
 def read_text(path: Path) -> str:

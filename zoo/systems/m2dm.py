@@ -233,7 +233,7 @@ class M2DM(Tokenized):
             raise ArgumentError("scorer", 'the stage "agent" was trained on another tokeniser. Give both the same.')
         self.text_encoder.prepare(split)
         self.usual_frames.fill_(int(np.median(split.lengths)))
-        with self.tokenizer.inference():
+        with torch.no_grad():
             for batch in whole_clips(split, range(len(split))):
                 tokens = self.tokenizer.encode(batch["features"].to(self.device), Layout(batch["frames"], self.device))
                 self.counts += token_counts(tokens, self.codes)
