@@ -40,10 +40,13 @@ def train(
 ) -> None:
     """Train every stage of a spec. The same command again resumes."""
     from zoo import api
+    from zoo.core.progress import is_speaker
 
     shorthands = {"train.device": device, "train.precision": precision}
     changes = overrides(settings) | {path: value for path, value in shorthands.items() if value}
     run = api.train(spec, out, changes, data=data, init=init)
+    if not is_speaker():  # under torchrun, the other processes may not even see the folder
+        return
     if as_json:
         print_json({"path": run.path, **run.record})
     else:

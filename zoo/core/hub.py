@@ -11,12 +11,11 @@ def as_local(source: str | Path, *patterns: str) -> Path:
     if not str(source).startswith(HUB_PREFIX):
         return Path(source).expanduser()
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 
     repository, _, revision = str(source).removeprefix(HUB_PREFIX).partition("@")
     try:
         return Path(snapshot_download(repository, revision=revision or None, allow_patterns=list(patterns)))
-    except (OSError, EntryNotFoundError, HFValidationError) as error:
+    except Exception as error:  # the hub passes on its HTTP client's errors, which share no base with its own
         cause = str(error).strip().partition("\n")[0]
         advice = "Check the name, or download the model elsewhere and give its folder."
         raise ZooError(f"{source} could not be downloaded: {cause}\n{advice}") from error

@@ -35,10 +35,15 @@ def read_header(path: Path) -> dict[str, Any]:
         raise ZooError(f"{file} is not a whole safetensors file. {advice}") from error
     if HEADER not in metadata:
         raise ZooError(f"{file} has no speczoo spec inside. For a diffusers model, give its folder.")
-    header: dict[str, Any] = json.loads(metadata[HEADER])
-    check_format(header["format"], file)
-    _do_without_missing_plugins(header, file)
-    return header
+    try:
+        header: dict[str, Any] = json.loads(metadata[HEADER])
+        check_format(int(header["format"]), file)
+        _do_without_missing_plugins(header, file)
+        return {key: header[key] for key in ("format", "spec", "data", "state")}
+    except ZooError:
+        raise
+    except (ValueError, LookupError, TypeError) as error:
+        raise ZooError(f"{file} has a damaged header. Get a fresh copy of it.") from error
 
 
 def plugins_of(spec: dict[str, Any]) -> list[dict[str, Any]]:

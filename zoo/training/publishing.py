@@ -16,25 +16,24 @@ from zoo.systems.base import System
 from zoo.training.run import Run
 from zoo.training.weights import save_weights
 
-PICTURE = "samples.png"
-
 
 def write_hub_folder(system: System, source: str, folder: Path) -> None:
     """If the source is a run folder, the card also gives its steps, its scores and its latest samples."""
     assert system.spec is not None
     spec, run = portable(system.spec), Run(Path(source).expanduser())
     # Only this preview: the others may show the training data.
-    picture = max(run.samples.glob("samples-*.png"), default=None)
+    picture = max(run.samples.glob("samples-*"), default=None)
+    shown = f"samples{picture.suffix}" if picture else None
     with atomic(folder) as draft:
         save_weights(system, draft / WEIGHTS, whole=True)
         (draft / "spec.json").write_text(json.dumps(spec, indent=2) + "\n", encoding="utf-8")
-        if picture:
-            shutil.copyfile(picture, draft / PICTURE)
-        card = _card(system, spec, run, folder.resolve().name, pictured=picture is not None)
+        if picture and shown:
+            shutil.copyfile(picture, draft / shown)
+        card = _card(system, spec, run, folder.resolve().name, shown)
         (draft / "README.md").write_text(card, encoding="utf-8")
 
 
-def _card(system: Any, spec: dict[str, Any], run: Run, title: str, *, pictured: bool) -> str:
+def _card(system: Any, spec: dict[str, Any], run: Run, title: str, picture: str | None) -> str:
     kind, step = spec["system"]["type"], run.record.get("step")
     takes_text = "text" in inspect.signature(getattr(system, "sample", system.forward)).parameters
     call = 'text=["a sentence"]' if takes_text and hasattr(system, "text_encoder") else "4"
@@ -54,7 +53,7 @@ def _card(system: Any, spec: dict[str, Any], run: Run, title: str, *, pictured: 
         f"---\nlibrary_name: speczoo\ntags: {json.dumps(['speczoo', kind])}\n---",
         f"# {_text(title)}",
         _text(spec["description"]),
-        f"![Samples]({PICTURE})" * pictured,
+        picture and f"![Samples]({picture})",
         "\n".join(f"- **{name}:** {_text(value)}" for name, value in facts.items() if value),
         "## Use",
         '```python\nimport registry\n\nsystem = registry.load("hf:OWNER/NAME")  # or the path of this folder\n'

@@ -32,7 +32,7 @@ def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
     """
     if system.spec is None:
         raise ZooError("Only a system that was built from a spec can be saved.")
-    state = {}
+    state: dict[str, Any] = {}
     for name, part in _pretrained(system).items() if whole else ():
         part.fetch()
         state |= {f"{PACKED}{name}/{key}": value for key, value in part.pack().items()}
