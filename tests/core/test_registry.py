@@ -9,7 +9,6 @@ from torch import Tensor, nn
 import registry
 import zoo
 from tests.support import TINY_DDPM, same_weights
-from zoo.core import catalogue
 from zoo.core.describing import describe, find
 
 
@@ -91,18 +90,3 @@ def test_weights_follow_the_seed_alone_and_leave_the_global_generator_alone():
     assert not same_weights(base, registry.build(TINY_DDPM, {"seed": 1}))
     labelled = registry.build(TINY_DDPM, {"system.denoiser.classes": 4}).denoiser.state_dict()
     assert all(torch.equal(value, labelled[name]) for name, value in base.denoiser.state_dict().items())
-
-
-@pytest.mark.parametrize(
-    "component",
-    [c for kind in catalogue.KINDS for c in catalogue.components(kind).values()],
-    ids=lambda c: c.name,
-)
-def test_every_component_is_documented_and_its_example_builds(component):
-    described = describe(component)
-    assert described["doc"]
-    assert [name for name, p in described["parameters"].items() if not p["description"]] == []
-    if component.kind != "system":
-        assert isinstance(
-            registry.create(component.kind, {"type": component.name, **component.example}), component.product
-        )

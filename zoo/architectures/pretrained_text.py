@@ -60,12 +60,13 @@ class PretrainedText(FixedEncoder, Pretrained):
         super().__init__(width, standardize)
         self.model = model
         self.trained_with: str | None = None
-        self._unpacked: _Model | None = None
         self._rows: dict[str, int] = {}
         self._table = torch.empty(0, width, device="cpu")
 
-    def fetch(self) -> None:
-        self._model()
+    def load_pretrained(self) -> None:
+        self._loaded = _load(self.model)
+        if (width := self._loaded.network.config.hidden_size) != self.width:
+            raise ZooError(f'{self.model} has features of width {width}. Set the text encoder\'s "width" to {width}.')
 
     def fingerprint(self) -> str:
         return self._model().fingerprint
@@ -92,15 +93,13 @@ class PretrainedText(FixedEncoder, Pretrained):
             tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=rules, **settings)
             config = transformers.AutoConfig.for_model(**_public(packed["config"]))
             network = _network(transformers, config, None, state_dict=state)
-        self._unpacked = _Model(tokenizer, network, packed["fingerprint"])
+        self._loaded, self.fetched = _Model(tokenizer, network, packed["fingerprint"]), True
 
     def _model(self) -> _Model:
-        loaded = self._unpacked or _load(self.model)
-        if (width := loaded.network.config.hidden_size) != self.width:
-            raise ZooError(f'{self.model} has features of width {width}. Set the text encoder\'s "width" to {width}.')
-        if self.trained_with not in (None, loaded.fingerprint):
+        self.fetch()
+        if self.trained_with not in (None, self._loaded.fingerprint):
             raise ZooError(f"{self.model} is not the text model that these weights were trained with.")
-        return loaded
+        return self._loaded
 
     def prepare(self, split: Split) -> None:
         self.attach(split)
