@@ -18,6 +18,8 @@ lint: .venv/installed
 
 schema: .venv/installed
 	$(BIN)/zoo schema > specs/schema.json
+	$(BIN)/zoo schema study > specs/studies/schema.json
+	$(BIN)/zoo reference > docs/reference.md
 
 bench: .venv/installed
 	for system in ddpm ogan directions stackgan; do $(BIN)/python -m benchmarks.$${system}_speed || exit; done

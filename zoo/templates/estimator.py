@@ -1,0 +1,16 @@
+"""An estimator of mutual information."""
+
+import math
+
+from torch import Tensor
+
+from zoo.core.catalogue import register
+from zoo.estimators.base import Estimator
+
+
+@register("estimator", "my_name")
+class MyName(Estimator):
+    """mean T(matched) − ln mean exp T(mismatched): the bound of Donsker and Varadhan, in nats."""
+
+    def __call__(self, positive: Tensor, negative: Tensor) -> Tensor:
+        return positive.mean() - negative.flatten().logsumexp(0) + math.log(negative.numel())
