@@ -23,7 +23,7 @@ TINY_DDPM = {
 
 
 def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("ZOO_TEST_STRICT") else pytest.skip)(reason)
 
 
 def randomised(module, seed=0, scale=0.1):

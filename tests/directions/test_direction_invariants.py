@@ -165,7 +165,10 @@ def test_the_scores_measure_a_known_leak():
     walks = (mixing / Blobs.GAINS) @ system.generator.factors
     system.vectors[0].data, system.lengths[0].data = walks, walks.norm(dim=1).asinh()
     assert_close(
-        torch.tensor([s.value for s in CrossTalk(samples=32)(Subject(system))]).view(3, 3), mixing, atol=0.03, rtol=0
+        torch.tensor([s.value for s in CrossTalk(samples=32)(Subject(system))[:9]]).view(3, 3),
+        mixing,
+        atol=0.03,
+        rtol=0,
     )
     leaky, exact, halved = (score.value for score in EditError(samples=32)(Subject(system)))
     assert (exact, halved) == pytest.approx((0, 0.25), abs=1e-4)

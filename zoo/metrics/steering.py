@@ -27,7 +27,8 @@ class DirectionCosines(Metric):
     def __call__(self, subject: Subject) -> list[Score]:
         table = cosines(subject.system.directions.detach())
         pairs = combinations(enumerate(subject.system.edits), 2)
-        return [Score(f"cosine[{a}, {b}]", float(table[i, j]), {}) for (i, a), (j, b) in pairs]
+        scores = [Score(f"cosine[{a}, {b}]", float(table[i, j]), {}) for (i, a), (j, b) in pairs]
+        return scores + _largest("largest_cosine", scores)
 
 
 class _Trials(Metric):
@@ -91,11 +92,17 @@ class CrossTalk(_Trials):
         rows: list[list[Tensor]] = [[] for _ in edits]
         for i, asked, before, after in self.trials(subject):
             rows[i].append(torch.cat([asked[:, i, None], measure_edits(list(edits.values()), before, after)], 1))
-        scores = []
+        scores, between = [], []
         for cause, parts in zip(edits, rows, strict=True):
             asked, *measured = torch.cat(parts).T
             for effect, change in zip(edits, measured, strict=True):  # the least-squares slope through 0
                 scores.append(
                     ratio_score(f"cross_talk[{cause} → {effect}]", asked * change, asked**2, self.protocol(subject))
                 )
-        return scores
+                between += scores[-1:] if cause != effect else []
+        return scores + _largest("largest_cross_talk", between)
+
+
+def _largest(name: str, scores: list[Score]) -> list[Score]:
+    """The largest magnitude, if there is one. Signs vary with the seed, so their mean over seeds would say nothing."""
+    return [Score(name, max(abs(score.value) for score in scores), scores[0].protocol)] if scores else []
