@@ -6,24 +6,26 @@ from pathlib import Path
 import pytest
 
 import registry
-from tests.support import TINY_DDPM, tiny
+from tests.support import TINY_AGENT, TINY_DDPM, tiny
 from zoo.training.learner import Learner
 
 SYSTEMS = {
     "ddpm": TINY_DDPM | {"metrics": {"nll": {"type": "bits_per_dim", "samples": 2, "terms": 2}}},
     **{name: tiny(name) for name in ("ogan", "latent_directions", "mi_stackgan")},
+    "m2dm": tiny("m2dm", "m2dm_dynamic"),
 }
+OVERRIDES = {"m2dm": TINY_AGENT | {"data.max_frames": 12, "data.count": 12}, "mi_stackgan": {"metrics": "$remove"}}
 
 
-def spec_of(name, **train):
+def spec_of(name, overrides=None, **train):
     """A system's resolved spec, with the same settings in its own `train` and in every stage's."""
 
     def changed(spec):
         stages = {name: changed(stage) for name, stage in spec["stages"].items()}
         return spec | {"train": spec["train"] | train, "stages": stages}
 
-    spec = registry.resolve(SYSTEMS[name]).model_dump(mode="json")
-    return changed(spec | ({"metrics": {}} if name == "mi_stackgan" else {}))
+    spec = registry.resolve(SYSTEMS[name], OVERRIDES.get(name, {}) | (overrides or {})).model_dump(mode="json")
+    return changed(spec)
 
 
 def types_in(spec):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import registry
-from tests.support import TINY_DDPM
+from tests.support import TINY_DDPM, TINY_M2DM
 from tests.training.systems import SYSTEMS, at_step, spec_of
 from zoo.core import memory
 from zoo.core.resolving import resolve
@@ -47,6 +47,12 @@ def test_a_model_that_cannot_fit_is_refused_but_can_be_checked(job):
         registry.train(TINY_DDPM, "run", HUGE)
     assert not Path("run").exists()
     assert dry_run(resolve(TINY_DDPM, HUGE)).parameters > 1e9
+
+
+def test_a_weight_that_is_filled_as_it_is_made_is_measured_first(job):
+    job(10**9)
+    with pytest.raises(registry.SpecError, match=r"weights take [\d,]{6,}\.\d GB"):
+        registry.build(TINY_M2DM, {"stages.tokenizer.system.codebook.codes": 10**12})
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ def test_replicas_stay_identical_and_learn_what_one_process_learns_from_two_part
     assert len(set(hashes)) == 3 * len(two), hashes
     assert not list(Path("second").iterdir())
     assert {run.record["processes"] for run in two.values()} == {2}
+    if name == "m2dm":
+        assert torch.equal(*(registry.load(runs["run"]).counts for runs in (two, one)))
     # Running statistics differ, as one process updates them for each part. So do the stages that use them.
     for stage in [stage for stage, run in two.items() if name != "latent_directions" or stage != "run"]:
         assert_close(parameters(two[stage]), parameters(one[stage]))
@@ -70,6 +72,18 @@ def test_a_run_resumes_on_another_number_of_processes(pair, name):
     run = registry.train(until(3), "run")
     assert [row["step"] for row in run.metrics if "seconds/step" in row] == [1, 2, 3]
     assert (run.status, run.record["processes"]) == ("finished", 1)
+
+
+def test_dead_codes_are_reset_from_the_whole_batch(pair):
+    spec = spec_of("m2dm", steps=3, ema=None, batch_size=4)
+    tokenizer = spec["stages"]["tokenizer"]
+    tokenizer["system"]["codebook"]["codes"] = 64
+    agreed(pair(pairs.train, tokenizer, "two"))
+    one, two = (registry.load(run).codebook for run in (registry.train(tokenizer, "one"), "two"))
+    assert torch.equal(one.idle, two.idle)
+    assert_close(one.weight, two.weight, atol=1e-3, rtol=0)
+    moved = (two.weight - registry.build(tokenizer).codebook.weight).norm(dim=1) > 0.1
+    assert moved.sum() >= 4
 
 
 def test_a_signal_to_one_process_stops_both_and_they_resume_to_the_same_bits(pair):

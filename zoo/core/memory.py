@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as hooks
+from torch.overrides import TorchFunctionMode
 
 from zoo.core.distributed import local_processes
 from zoo.core.randomness import CPU
@@ -28,6 +29,16 @@ class TooLargeError(Exception):
 
 class _NeedsMeasuringError(Exception):
     pass
+
+
+class _Watching(TorchFunctionMode):
+    """Catches a large tensor that is filled as it is made, and so takes memory before any layer registers it."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        fills = func in (torch.zeros, torch.ones, torch.rand, torch.randn) and args
+        if fills and torch.empty(*args, device="meta").nbytes > UNMEASURED_BYTES:
+            raise _NeedsMeasuringError
+        return func(*args, **kwargs or {})
 
 
 def memory_of(device: torch.device) -> float:
@@ -62,7 +73,7 @@ def within_memory(build: Callable[[], Built], system_of: Callable[[Built], nn.Mo
     if torch.get_default_device().type == "meta":
         with _counting():
             return build()
-    with suppress(_NeedsMeasuringError), _counting(UNMEASURED_BYTES):
+    with suppress(_NeedsMeasuringError), _counting(UNMEASURED_BYTES), _Watching():
         return build()
     with torch.device("meta"), _counting():
         system = system_of(build())
