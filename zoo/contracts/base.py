@@ -1,10 +1,12 @@
 """Contracts, and how one is tried on a component."""
 
+import atexit
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import SkipTest, mock
 
@@ -88,7 +90,7 @@ class Case:
                 self.contract.holds(self.member, data.draw)
 
         try:
-            with _sandbox(download=self.member.download):
+            with _sandbox(self.member):
                 attempt()
         except SkipTest:
             raise
@@ -114,14 +116,22 @@ def require_images(images: Tensor, shape: tuple[int, ...]) -> None:
 
 
 @contextmanager
-def _sandbox(*, download: bool) -> Iterator[None]:
+def _sandbox(member: Member) -> Iterator[None]:
     """Keeps the user's cache clean and, unless asked, the network untouched."""
     with ExitStack() as stack:
-        cache = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        stack.enter_context(mock.patch.dict(os.environ, ZOO_CACHE=cache))
-        if not download:
+        fresh = member.component.kind == "dataset"  # other contracts may share what hosts convert their data to
+        folder = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)) if fresh else _scratch().name
+        stack.enter_context(mock.patch.dict(os.environ, ZOO_CACHE=folder))
+        if not member.download:
             stack.enter_context(mock.patch.object(Pretrained, "fetch", stand_in))
         yield
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def stand_in(network: Pretrained) -> None:

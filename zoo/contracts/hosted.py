@@ -14,15 +14,17 @@ from torch import Tensor
 
 from zoo.contracts.base import SEEDS, Draw, contract, require_close, require_images
 from zoo.contracts.members import KEY, Member, serves_only_metrics
+from zoo.core.building import build_parts
 from zoo.core.catalogue import KINDS
 from zoo.core.describing import describe
 from zoo.core.hashing import state_fingerprint
 from zoo.core.randomness import Draws, seeded
+from zoo.losses.base import Term
 from zoo.metrics.base import Subject
 from zoo.systems.images import ImageGenerator
 from zoo.training import loop
 from zoo.training.batches import batch_indices
-from zoo.training.cost import dry_run
+from zoo.training.cost import META, dry_run
 from zoo.training.plan import Plan, make_plan
 from zoo.training.weights import open_system, save_weights
 
@@ -69,7 +71,17 @@ def survives_saving_and_loading(member: Member, draw: Draw) -> None:
 
 @contract("architecture", "loss", "system", unless=serves_only_metrics, examples=1)
 def runs_on_the_meta_device(member: Member, draw: Draw) -> None:
-    dry_run(member.host)
+    host = member.host
+    if member.component.kind == "system":
+        dry_run(host)
+        return
+    with META:
+        parts = build_parts(host)
+        batch = parts.data.example(4) if parts.data else {}
+    system = parts.system
+    tensors = system.tensors(system, batch, Draws(0, 1, 4, device=META))
+    for term in [system.terms[KEY]] if KEY in system.terms else system.terms.values():
+        term(_inputs(term, tensors))
 
 
 @contract("loss", examples=3)
@@ -77,7 +89,7 @@ def is_finite_and_reaches_its_networks(member: Member, draw: Draw) -> None:
     plan = member.plan(draw(SEEDS))
     system, tensors = plan.parts.system, _tensors(plan, draw(st.integers(1, 1000)))
     term = system.terms[KEY]
-    inputs = {name: getattr(tensors, name) for name in term.needs}
+    inputs = _inputs(term, tensors)
     before = {name: value.detach().clone() for name, value in inputs.items() if isinstance(value, Tensor)}
     values = term(inputs)
     require_close({name: inputs[name] for name in before}, before, "it changes tensors that other losses share.")
@@ -151,6 +163,10 @@ def _tensors(plan: Plan, step: int, system: Any = None) -> Any:
     return system.tensors(system, batch, draws)
 
 
+def _inputs(term: Term, tensors: Any) -> dict[str, Any]:
+    return {name: getattr(tensors, name) for name in term.needs}
+
+
 def _values(plan: Plan, step: int = 1, system: Any = None) -> dict[str, Tensor]:
     """Every side of every loss term, on one batch."""
     tensors = _tensors(plan, step, system)
@@ -158,7 +174,7 @@ def _values(plan: Plan, step: int = 1, system: Any = None) -> dict[str, Tensor]:
         return {
             f"{name}.{side}": value
             for name, term in tensors.system.terms.items()
-            for side, value in term({need: getattr(tensors, need) for need in term.needs}).items()
+            for side, value in term(_inputs(term, tensors)).items()
         }
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from unittest import SkipTest
 
 import torch
+from pydantic.fields import FieldInfo
 from torch import nn
 
 from zoo.architectures.base import Pretrained
@@ -14,10 +15,12 @@ from zoo.core.building import create
 from zoo.core.catalogue import KINDS, Component, components
 from zoo.core.document import REMOVE
 from zoo.core.errors import SpecError, dotted, listed
+from zoo.core.markers import wrapper_of
 from zoo.core.models import Slot, fits, model_of, objects
 from zoo.core.references import target_of
 from zoo.core.resolving import Resolved, resolve
 from zoo.core.spec import Spec
+from zoo.losses.base import Term
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.training.plan import Plan, make_plan
 
@@ -44,7 +47,7 @@ class Member:
         return {"type": self.component.name, **few, **self.component.example, **self.arguments}
 
     def takes(self, name: str) -> bool:
-        return name in model_of(self.component).model_fields
+        return name in _fields(self.component)
 
     def create(self, seed: int = 0, **changes: Any) -> Any:
         return create(self.component.kind, self.entry | changes, seed=seed)
@@ -79,21 +82,26 @@ class Member:
             yield self.component, {"system": self.arguments}
             return
         # What follows the rest of a spec, such as the size of the images, must follow the host's.
-        fields = model_of(self.component).model_fields
+        fields = _fields(self.component)
         entry = {name: value for name, value in self.entry.items() if not target_of(fields[name].default)}
+        as_it_stands = {"type": self.component.name, **self.arguments}
         systems = [system for system in components("system").values() if system.example]
         for system in sorted(systems, key=self._remoteness):
             for path, slot, occupant in _slots(system):
                 if _fits(self.component, slot):
-                    yield (
-                        system,
-                        {path: {"type": self.component.name, **self.arguments} if occupant == entry["type"] else entry},
-                    )
+                    yield system, {path: as_it_stands if occupant == self.component.name else entry}
+
+    def _suits(self, system: Any) -> bool:
+        """A quick guess, which saves building hosts that will refuse it."""
+        if self.component.kind == "loss":
+            return set(Term(self.create()).needs) <= set(system.tensors.described())
+        return issubclass(system, getattr(self.component.target, "applies_to", object))
 
     def _remoteness(self, system: Component) -> tuple[bool, ...]:
-        """Orders hosts: those that use it already, those of its own package, then those with data."""
+        """Orders hosts: those that suit it, that use it already, that are of its own package, and that have data."""
         package = self.component.target.__module__.partition(".")[0]
         return (
+            not self._suits(system.product),
             not any(occupant == self.component.name for *_, occupant in _slots(system)),
             not f"{system.target.__module__}.".startswith(f"{package}."),
             _resolved(system).data is None,
@@ -130,10 +138,14 @@ def serves_only_metrics(component: Component) -> bool:
         kind
         for kind in KINDS
         for taker in components(kind).values()
-        for declared in model_of(taker).model_fields.values()
+        for declared in _fields(taker).values()
         if any(_fits(component, slot) for slot in _slots_in(declared.rebuild_annotation()))
     }
     return takers == {"metric"}
+
+
+def _fields(component: Component) -> dict[str, FieldInfo]:
+    return model_of(component, wrapper_of(component.kind)).model_fields
 
 
 def _fits(component: Component, slot: Slot) -> bool:
