@@ -20,6 +20,7 @@ from zoo.cli import main
 from zoo.training.learner import Learner
 
 STEPS = (300, 3000)
+LONGER = {"ogan": (*STEPS, 12_000)}
 SAMPLES = (5000, 50_000)
 
 
@@ -41,33 +42,34 @@ def _answer(pipe, function, arguments) -> None:
     pipe.send(function(*arguments))
 
 
-def long_run(name: str) -> list[float]:
+def long_run(name: str, steps: tuple[int, ...]) -> list[float]:
     spec = spec_of(name, steps=2, log_every=10, checkpoint_every=100, preview_every=200, evaluate_every=200)
     take_step, peaks = Learner.take_step, []
 
     def watched(learner, parts):
-        if learner.step + 1 in STEPS:
+        if learner.step + 1 in steps:
             peaks.append(peak_megabytes())
         return take_step(learner, parts)
 
     with patch.object(Learner, "take_step", watched):
-        registry.train(spec, name, {"train.steps": STEPS[-1], "loggers.board": {"type": "tensorboard"}})
+        registry.train(spec, name, {"train.steps": steps[-1], "loggers.board": {"type": "tensorboard"}})
     return peaks
 
 
 def many_samples(name: str, n: int) -> float:
-    with tempfile.TemporaryDirectory() as out, suppress(SystemExit), redirect_stdout(None):
-        try:
+    with tempfile.TemporaryDirectory() as out:
+        with suppress(SystemExit), redirect_stdout(None):
             main(["sample", f"brief-{name}", "-n", str(n), "--out", out, "--precision", "fp32"])
-        finally:
-            assert len(list(Path(out).iterdir())) > n
-    return peak_megabytes()
+        peak = peak_megabytes()  # before listing the files, which takes more than drawing them
+        assert len(list(Path(out).iterdir())) > n
+    return peak
 
 
 def training(names: list[str]) -> None:
     for name in names:
-        early, late = apart(long_run, name)
-        print(f"{name}: {early:.1f} MB by step {STEPS[0]:,}, {late:.1f} MB by step {STEPS[1]:,}", flush=True)
+        steps = LONGER.get(name, STEPS)
+        peaks = zip(apart(long_run, name, steps), steps, strict=True)
+        print(f"{name}: {', '.join(f'{peak:.1f} MB by step {step:,}' for peak, step in peaks)}", flush=True)
 
 
 def sampling(names: list[str]) -> None:

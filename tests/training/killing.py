@@ -1,9 +1,13 @@
 """Kills training at random moments, and starts it again."""
 
+import io
 import os
-import sys
+import signal
 import time
+from contextlib import redirect_stderr
 from pathlib import Path
+
+import torch
 
 import registry
 from tests.training import forking
@@ -11,11 +15,8 @@ from tests.training.systems import runs_in
 
 
 def train_quietly(spec, folder):
-    sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-    try:
+    with redirect_stderr(io.StringIO()):
         registry.train(spec, Path(folder, "run"))
-    finally:
-        sys.stderr = sys.__stderr__
 
 
 def uninterrupted(spec, folder):
@@ -47,6 +48,20 @@ def kill_after(seconds, spec, folder, *, in_checkpoint):
 
 def _writing(folder):
     return {path for place in ("run", "stages/*") for path in Path(folder).glob(f"{place}/checkpoints/.partial-*")}
+
+
+def die_in_checkpoint(spec, folder, step):
+    """Trains until half of a step's checkpoint is written. The moment does not depend on the machine's speed."""
+    save = torch.save
+
+    def half(state, path):
+        save(state, path)
+        if state["step"] == step:
+            os.truncate(path, path.stat().st_size // 2)
+            signal.raise_signal(signal.SIGKILL)
+
+    torch.save = half
+    registry.train(spec, Path(folder, "run"))
 
 
 def hold(folder):

@@ -4,12 +4,14 @@ import random
 import shutil
 import signal
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
 
 import registry
-from tests.training.killing import kill_after
+from tests.training import forking
+from tests.training.killing import die_in_checkpoint, kill_after
 from tests.training.systems import SYSTEMS, at_step, full_disk, outcome, runs_in, spec_of, types_in
 from zoo.training import batches
 
@@ -46,9 +48,11 @@ def run_of(stage):
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_killed_runs_end_as_if_they_had_not_been(straight, name):
-    chance = random.Random(name)
-    kills = [kill_after(chance.uniform(0, 0.1), spec_of(name, **SETTINGS), "runs", in_checkpoint=True) for _ in "ab"]
-    assert any(kills)
+    spec = spec_of(name, **SETTINGS)
+    (process := forking.start(die_in_checkpoint, spec, "runs", 4)).join()
+    assert process.exitcode == -signal.SIGKILL
+    assert list(Path("runs").rglob("checkpoints/.partial*"))
+    kill_after(random.Random(name).uniform(0.05, 0.3), spec, "runs", in_checkpoint=False)
     train(name)
     assert outcome("runs") == outcome(straight(name))
 

@@ -80,7 +80,7 @@ def test_a_measured_model_starts_the_same_and_loading_is_refused_too(job, monkey
 
 def test_weights_that_fit_only_without_their_training_state_are_refused(job):
     weights = memory.weight_bytes(registry.build(TINY_DDPM))
-    assert training_bytes(make_plan(resolve(TINY_DDPM))) == pytest.approx(5 * weights, rel=0.01)
+    assert training_bytes(make_plan(resolve(TINY_DDPM)), memory.CPU) == pytest.approx(5 * weights, rel=0.01)
     job(4 * weights)
     with pytest.raises(registry.SpecError, match="gradients, average and optimiser state take"):
         registry.train(TINY_DDPM, "run")

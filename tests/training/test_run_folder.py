@@ -38,9 +38,9 @@ def test_a_crash_goes_back_to_the_checkpoint_and_a_torn_row_is_dropped(monkeypat
     assert outcome("crashed") == outcome("straight")
 
 
-def test_a_damaged_row_is_named():
+def test_the_log_may_pass_through_an_editor_and_a_damaged_row_is_named():
     log = train().path / "metrics.jsonl"
-    log.write_bytes(b"\r\n" + log.read_bytes().replace(b"\n", b"\r\n"))
+    log.write_bytes(b"\xef\xbb\xbf" + log.read_bytes().strip().replace(b"\n", b"\r\n\r\n"))
     assert len(Run(log.parent).metrics) == 4
     log.write_bytes(log.read_bytes().replace(b'"step": 2', b"\xff"))
     with pytest.raises(registry.ZooError, match="Line 3 of .* is damaged"):

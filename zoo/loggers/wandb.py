@@ -35,10 +35,10 @@ class WeightsAndBiases(Logger):
     def open(self, run: LoggedRun) -> None:
         import wandb
 
-        # An offline run cannot be resumed, so the whole of it is written again.
-        for earlier in run.folder.glob("wandb/offline-run-*"):
-            shutil.rmtree(earlier)
         offline = (self.mode or wandb.setup().settings.mode) in ("offline", "dryrun")
+        if offline:  # such a run cannot be resumed, so the whole of it is written again
+            for earlier in run.folder.glob("wandb/offline-run-*"):
+                shutil.rmtree(earlier)
         self._run = wandb.init(
             id=run.id,
             name=run.name,

@@ -27,7 +27,7 @@ def _problems(plan: Plan, device: torch.device, with_stages: bool) -> list[Probl
         split = f"{processes()} processes with accumulate {train.accumulate} split it into {parts} equal parts"
         message = f"{split}, each of at least {fewest}. Change it, or the number of processes."
         problems.append(problem(("train", "batch_size"), message))
-    if (needed := training_bytes(plan)) > (present := memory_of(device)):
+    if (needed := training_bytes(plan, device)) > (present := memory_of(device)):
         sizes = f"its weights, gradients, average and optimiser state take {gigabytes(needed)}"
         problems.append(problem(("system",), f"{sizes}, and {device} has {gigabytes(present)}. Make it smaller."))
     for name, logger in plan.parts.loggers.items():
@@ -41,22 +41,22 @@ def _problems(plan: Plan, device: torch.device, with_stages: bool) -> list[Probl
     return problems
 
 
-def training_bytes(plan: Plan) -> int:
+def training_bytes(plan: Plan, device: torch.device) -> int:
     """The least that a step holds. Activations are left out."""
     system = plan.parts.system
     copies = (plan.spec.train.ema is not None) + (processes() > 1)  # the average, and the buckets of gradients
     total, gradients = weight_bytes(system), [0]
     for phase, objective in zip(system.phases, objectives(system), strict=True):
         sizes = {name: bytes_of(parameters) for name, parameters in objective.networks.items()}
-        total += sum(size * (copies + _kept_copies(phase[name])) for name, size in sizes.items())
+        total += sum(size * (copies + _kept_copies(phase[name], device)) for name, size in sizes.items())
         gradients.append(sum(sizes.values()))
     return int(total + max(gradients))
 
 
-def _kept_copies(factory: OptimizerFactory) -> int:
+def _kept_copies(factory: OptimizerFactory, device: torch.device) -> int:
     """How many tensors an optimiser keeps beside a weight matrix, found by a step on a small one."""
-    weight = nn.Parameter(torch.ones(2, 2))
-    weight.grad = torch.ones(2, 2)
+    weight = nn.Parameter(torch.ones(2, 2, device=device))
+    weight.grad = torch.ones_like(weight)
     optimizer = factory([weight])
     optimizer.step()
     return sum(isinstance(kept, Tensor) and kept.shape == weight.shape for kept in optimizer.state[weight].values())

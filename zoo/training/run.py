@@ -69,14 +69,14 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl."""
-        # What follows the last line break is a row that a kill or a full disk cut short.
-        lines = self._log.read_bytes().split(b"\n")[:-1] if self._log.exists() else []
+        lines = self._log.read_bytes().split(b"\n") if self._log.exists() else []
         rows = []
         for number, line in enumerate(lines, start=1):
             try:
                 rows += [json.loads(line)] if line.strip() else []
             except ValueError as error:
-                raise ZooError(f"Line {number} of {self._log} is damaged. Delete that line.") from error
+                if number < len(lines):  # after the last line break, it is a row that a kill cut short
+                    raise ZooError(f"Line {number} of {self._log} is damaged. Delete that line.") from error
         return rows
 
     @property
