@@ -1,6 +1,8 @@
 """The five systems at a size that takes a moment, and what is compared between their runs."""
 
+import json
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,8 +26,12 @@ def spec_of(name, overrides=None, **train):
         stages = {name: changed(stage) for name, stage in spec["stages"].items()}
         return spec | {"train": spec["train"] | train, "stages": stages}
 
-    spec = registry.resolve(SYSTEMS[name], OVERRIDES.get(name, {}) | (overrides or {})).model_dump(mode="json")
-    return changed(spec)
+    return changed(_resolved(name, json.dumps(overrides or {})).model_dump(mode="json"))
+
+
+@cache
+def _resolved(name, overrides):
+    return registry.resolve(SYSTEMS[name], OVERRIDES.get(name, {}) | json.loads(overrides))
 
 
 def types_in(spec):

@@ -104,7 +104,6 @@ def test_steps_leave_no_tensors_behind(name, monkeypatch):
         return take_step(learner, parts)
 
     monkeypatch.setattr(Learner, "take_step", counted)
-    gc.collect()
     gc.freeze()  # so that counting passes over the millions of objects that were here before
     try:
         registry.train(spec_of(name, steps=5, log_every=2) | {"metrics": {}}, "run")
