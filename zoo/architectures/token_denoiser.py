@@ -25,6 +25,9 @@ class TokenDenoiser(nn.Module):
     codes: int
     text_dim: int
 
+    def adopt(self, codebook: Tensor) -> None:
+        """May start from the tokeniser's codes (K, d), before the first step."""
+
     def read(self, words: Tensor, valid: Tensor) -> Any:
         """All that it needs of word features (N, M, text_dim). A sentence with no valid word is no sentence."""
         raise NotImplementedError
@@ -65,14 +68,24 @@ class TokenTransformer(TokenDenoiser):
         self.codes, self.text_dim, self.width = codes, text_dim, width
         self.transformer = Transformer(width, layers, heads, dropout=dropout, memory_dim=text_dim)
         self.embedding, self.logits = nn.Embedding(codes + 1, width), nn.Linear(width, codes)
+        nn.init.normal_(
+            self.embedding.weight, std=width**-0.5
+        )  # and scaled up in use, so that it learns as fast as the rest
         self.time = nn.Sequential(nn.Linear(width, width), nn.SiLU())
         self.no_text = nn.Parameter(torch.randn(text_dim))
+
+    @torch.no_grad()
+    def adopt(self, codebook: Tensor) -> None:
+        """Starts similar codes with similar weights, so that what it learns of one carries over."""
+        unit = F.normalize(codebook - codebook.mean(0), dim=1)
+        for weight in (self.embedding.weight[:-1], self.logits.weight):
+            weight.copy_(unit @ weight[torch.arange(unit.shape[1]) % self.codes])  # random rows, as a projection
 
     def read(self, words: Tensor, valid: Tensor) -> Memory:
         words = torch.cat([self.no_text.expand(len(words), 1, -1), words], 1)
         return self.transformer.remember(F.layer_norm(words, words.shape[2:]), F.pad(valid, (1, 0), value=True))
 
     def forward(self, x: Tensor, layout: Layout, t: Tensor, text: Memory) -> Tensor:
-        h = self.embedding(x) + sinusoids(layout.position, self.width)
+        h = self.embedding(x) * self.width**0.5 + sinusoids(layout.position, self.width)
         time = self.time(sinusoids(t, self.width).to(h.dtype))
         return torch.as_tensor(self.logits(self.transformer(h, layout, time, text)))

@@ -234,6 +234,7 @@ class M2DM(Tokenized):
         self.text_encoder.prepare(split)
         self.usual_frames.fill_(int(np.median(split.lengths)))
         with torch.no_grad():
+            self.denoiser.adopt(self.tokenizer.codebook(torch.arange(self.codes, device=self.device)))
             for batch in whole_clips(split, range(len(split))):
                 tokens = self.tokenizer.encode(batch["features"].to(self.device), Layout(batch["frames"], self.device))
                 self.counts += token_counts(tokens, self.codes)
