@@ -1,7 +1,6 @@
 """A whole method as a plugin. The test of the manual also trains, samples and studies it."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,8 +17,7 @@ FOLDER = Path(__file__).parents[2] / "examples/flow_matching"
 
 
 @pytest.fixture
-def tiny(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def tiny(own_modules):
     load_plugin(FOLDER / "flow_matching.py")
     example = components("system")["flow_matching"].example
     return example | {"system": example["system"] | {"type": "flow_matching"}}

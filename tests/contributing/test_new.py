@@ -43,18 +43,15 @@ BROKEN = [
 
 
 @pytest.fixture
-def new(zoo, tmp_path, monkeypatch):
-    """Runs `zoo new`, and returns the two files. What the test imports from its folder is forgotten afterwards."""
-    monkeypatch.syspath_prepend(tmp_path)
+def new(zoo, own_modules):
+    """Runs `zoo new`, and returns the two files."""
 
     def run(*arguments):
         written = json.loads(zoo("new", *arguments, "--json"))
         invalidate_caches()
         return Path(written["component"]), Path(written["test"])
 
-    yield run
-    for name in [name for name in sys.modules if name.startswith("mine")]:
-        del sys.modules[name]
+    return run
 
 
 def ruff(*arguments):

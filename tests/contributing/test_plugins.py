@@ -19,9 +19,7 @@ def half(step: int, *, level: float = 0.5) -> float:
 '''
 
 
-@pytest.fixture(autouse=True)
-def _own_import_path(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+pytestmark = pytest.mark.usefixtures("own_modules")
 
 
 @pytest.mark.parametrize("place", range(4))
@@ -83,9 +81,8 @@ def test_a_missing_plugin_file_is_a_mistake(zoo):
     assert "absent.py is not a Python file" in zoo("list", "--plugin", "absent.py", status=2)
 
 
-def test_plugins_load_through_entry_points_and_a_broken_one_is_named(write, tmp_path, monkeypatch, capsys):
+def test_plugins_load_through_entry_points_and_a_broken_one_is_named(write, monkeypatch, capsys):
     write("installed_rates.py", HALF)
-    sys.path.append(str(tmp_path))
     points = [EntryPoint(name, module, "") for name, module in [("bad", "no_such"), ("good", "installed_rates")]]
     monkeypatch.setattr(catalogue, "entry_points", lambda group: points)
     monkeypatch.setattr(catalogue, "_searched", catalogue._searched - {catalogue.ENTRY_POINTS})

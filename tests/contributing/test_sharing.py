@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from huggingface_hub import ModelCard
+from safetensors.torch import save_file
 from torch.testing import assert_close
 
 import registry
@@ -85,15 +86,38 @@ def test_a_hub_folder_has_a_card_and_loads(zoo, tmp_path):
     card = ModelCard.load("run-hub/README.md")
     (rho,) = (row["value"] for row in run.metrics if row.get("name") == "latent_correlation")
     assert (card.data.library_name, card.data.tags) == ("speczoo", ["speczoo", "ogan"])
-    assert rf"latent\_correlation {rho:.4g}" in card.text
-    assert r"\<script\>x\</script\> \# \[a\](b) \*c\*" in card.text
+    assert f"latent_correlation {rho:.4g}" in card.text
+    assert r"\<script\>x\</script\> # [a]\(b) \*c\*" in card.text
     assert "already exists" in zoo("export", run.path, "--format", "hub", status=2)
     zoo("export", "run-hub/model.safetensors", "--format", "hub", "--out", "again")
     assert "Scores" not in Path("again/README.md").read_text()
 
 
-def test_weights_name_the_plugin_that_they_need_and_do_without_the_rest(zoo, write, monkeypatch):
-    monkeypatch.syspath_prepend(write("extras.py", PLUGIN).parent)
+def test_a_hub_folder_loads_by_its_name_and_a_failed_download_is_explained(zoo, monkeypatch):
+    def download(repository, *, revision, allow_patterns):
+        if repository != "owner/name":
+            raise RuntimeError("the proxy refused")
+        files = [file for file in Path("run-hub").iterdir() if any(map(file.match, allow_patterns))]
+        assert files, "the hub's client warns when nothing matches"
+        Path("snapshot").mkdir(exist_ok=True)
+        for file in files:
+            shutil.copy(file, "snapshot")
+        return "snapshot"
+
+    zoo("export", registry.train(TINY_DDPM, "run").path, "--format", "hub")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert torch.equal(registry.load("hf:owner/name").sample(1), registry.load("run").sample(1))
+    assert "could not be downloaded: the proxy refused" in zoo("sample", "hf:owner/other", status=2)
+
+
+@pytest.mark.parametrize("header", ["{", "{}", "[]", '{"format": 1}', '{"format": 1, "plugins": [1]}'])
+def test_a_damaged_header_is_refused(header, zoo):
+    save_file({}, "model.safetensors", {"speczoo": header})
+    assert "damaged header" in zoo("sample", "model.safetensors", status=2)
+
+
+def test_weights_name_the_plugin_that_they_need_and_do_without_the_rest(zoo, write, own_modules):
+    write("extras.py", PLUGIN)
     changes = ["system.losses.denoise.type=absolute", "train.rate.type=half", "data.type=private", "data.size=8"]
     settings = [part for change in changes for part in ("--set", change)]
     zoo("train", write("spec.json", TINY_DDPM), "--out", "run", "--plugin", "extras.py", *settings)

@@ -2,12 +2,12 @@
 
 import inspect
 import json
-import re
 import shutil
 from pathlib import Path
 from typing import Any
 
 from zoo.core.files import atomic
+from zoo.core.markdown import escaped
 from zoo.core.models import summary
 from zoo.core.stored import WEIGHTS, needed_plugins, plugins_of
 from zoo.core.views import portable
@@ -71,5 +71,4 @@ def _listed(heading: str, items: list[str]) -> str:
 
 
 def _text(value: object) -> str:
-    """On one line, with nothing that Markdown or HTML would act on."""
-    return re.sub(r"([\\`*_\[\]<>#|&~$])", r"\\\1", " ".join(str(value).split()))
+    return escaped(" ".join(str(value).split()))

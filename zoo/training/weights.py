@@ -53,7 +53,7 @@ def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
 def open_system(source: str) -> System:
     """Reads a run folder, a weights file, a diffusers folder or "hf:owner/name" onto the CPU."""
     # Configurations first, so that a repository of another sort is refused before its gigabytes.
-    path = as_local(source, "*config.json", "model_index.json")
+    path = as_local(source, "*config.json", "model_index.json", "spec.json")
     if not (path / WEIGHTS).exists() and is_diffusers(path):
         return read_diffusers(source, path).eval()
     as_local(source, WEIGHTS)
