@@ -25,7 +25,7 @@ PRECISIONS = {"literal, fp32": False} | ({"literal, bf16": True} if BF16 else {}
 def quantiser(codes):
     vectors, weights = torch.randn(VECTORS, CODE_DIM, device=DEVICE, requires_grad=True), torch.ones(VECTORS) / VECTORS
     codebook, weights = Codebook(codes=codes, width=CODE_DIM).to(DEVICE), weights.to(DEVICE)
-    settings = {"commitment_weight": 0.25, "orthogonal_reg_weight": 1e-4, "threshold_ema_dead_code": 1}
+    settings = {"commitment_weight": 0.25, "orthogonal_reg_weight": 1e-4, "dead_code_threshold_ratio": 0.1}
     peer = VectorQuantize(CODE_DIM, codes, use_cosine_sim=True, rotation_trick=False, **settings).to(DEVICE)
 
     def ours():

@@ -4,6 +4,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+SHORT_SEQUENCE = 256
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
+    """Scaled dot-product attention, on (N, heads, length, width).
+
+    In bf16 on short sequences, plain products beat the CPU's fused kernel several times over.
+    """
+    if not (query.is_cpu and query.dtype is torch.bfloat16 and key.shape[2] <= SHORT_SEQUENCE):
+        return F.scaled_dot_product_attention(query, key, value, visible)
+    scores = (query @ key.mT).float().mul_(query.shape[3] ** -0.5)
+    if visible is not None:
+        scores.add_(torch.where(visible, 0, -torch.inf))
+    return scores.softmax(3).to(value.dtype) @ value
+
 
 class UpConv(nn.Conv2d):
     """Nearest-neighbour doubling followed by a 3×3 convolution.

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zoo.architectures.layers import attention
 from zoo.architectures.sequences import Layout
 from zoo.core.errors import ArgumentError
 
@@ -133,10 +134,4 @@ def _by_head(padded: Tensor, parts: int, heads: int) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, layout: Layout) -> Tensor:
-    if query.is_cpu:  # on sequences this short, the CPU's fused kernel is up to six times slower in bf16
-        scores = query @ key.mT
-        hidden = 0 if visible is None else scores.new_full((), -torch.inf).where(~visible, 0)
-        mixed = scores.mul_(query.shape[-1] ** -0.5).add_(hidden).softmax(-1) @ value
-    else:
-        mixed = F.scaled_dot_product_attention(query, key, value, visible)
-    return layout.pack(mixed.transpose(1, 2)).flatten(1)
+    return layout.pack(attention(query, key, value, visible).transpose(1, 2)).flatten(1)

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.base import Denoiser
-from zoo.architectures.layers import UpConv
+from zoo.architectures.layers import UpConv, attention
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Fraction, Mark
@@ -72,8 +72,8 @@ class UNet(Denoiser):
         norm = partial(nn.GroupNorm, groups, eps=norm_epsilon)
 
         def block(inputs: int, outputs: int, attend: bool) -> Block:
-            attention = Attention(outputs, head_width or outputs, norm) if attend else nn.Identity()
-            return Block(inputs, outputs, 4 * width, dropout, norm, attention)
+            after = Attention(outputs, head_width or outputs, norm) if attend else nn.Identity()
+            return Block(inputs, outputs, 4 * width, dropout, norm, after)
 
         self.time = TimeEmbedding(width, frequency_shift)
         self.stem = nn.Conv2d(channels, width, 3, padding=1)
@@ -187,7 +187,7 @@ class Attention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
         q, k, v = self.qkv(tokens).unflatten(2, (3, -1, self.head_width)).transpose(1, 3).unbind(2)
-        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)  # (N, H·W, C)
+        mixed = attention(q, k, v).transpose(1, 2).flatten(2)  # (N, H·W, C)
         update: Tensor = self.out(mixed).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
         return x + update
 
