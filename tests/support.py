@@ -5,8 +5,15 @@ import os
 import pytest
 import torch
 
+from zoo.core.markers import Interface
+from zoo.core.models import Slot
 from zoo.core.randomness import Draws
+from zoo.samplers import Sampler
+from zoo.schedules import NoiseSchedule
 from zoo.training.gradients import objectives
+
+GAUSSIAN_SCHEDULES = list(Slot(Interface("schedule", NoiseSchedule)).members())
+GAUSSIAN_SAMPLERS = list(Slot(Interface("sampler", Sampler)).members())
 
 TINY_DDPM = {
     "data": {"type": "shapes", "size": 8, "count": 40},

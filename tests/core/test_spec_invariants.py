@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import registry
-from tests.support import TINY_DDPM
+from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, TINY_DDPM
 from zoo.core.document import Document, differences, walk
 from zoo.core.layers import Layer, Origin, overrides_layer
 
@@ -17,8 +17,8 @@ changes = st.fixed_dictionaries(
         "seed": st.integers(0, 2**40),
         "description": st.text().filter(lambda text: not text.startswith("$")),
         "data.size": st.sampled_from([8, 16]),
-        "system.schedule.type": st.sampled_from(registry.names("schedule")),
-        "system.sampler.type": st.sampled_from(registry.names("sampler")),
+        "system.schedule.type": st.sampled_from(GAUSSIAN_SCHEDULES),
+        "system.sampler.type": st.sampled_from(GAUSSIAN_SAMPLERS),
         "system.optimizer.lr": st.floats(1e-9, 10),
         "system.denoiser.multipliers": st.lists(st.integers(1, 4), min_size=2, max_size=3),
         "system.losses.extra": st.just({"type": "x0_mse", "weight": 0.5}),

@@ -11,7 +11,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
 import registry
-from tests.support import TINY_DDPM, normal, randomised
+from tests.support import GAUSSIAN_SAMPLERS, TINY_DDPM, normal, randomised
 from zoo.architectures import Denoiser
 from zoo.architectures.layers import UpConv
 from zoo.core.randomness import Draws
@@ -121,7 +121,7 @@ def test_wrong_requests_are_explained(options, expected):
         system.sample(**options)
 
 
-@pytest.mark.parametrize("sampler", registry.names("sampler"))
+@pytest.mark.parametrize("sampler", GAUSSIAN_SAMPLERS)
 def test_a_sample_depends_on_its_seed_and_number_alone(sampler):
     system, entry = tiny(system__prediction="v"), {"type": sampler, "steps": 5}
     images = system.sample(5, seed=1, sampler=entry)

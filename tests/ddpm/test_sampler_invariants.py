@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import registry
-from tests.support import normal
+from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, normal
 from zoo.samplers import DDIM, Ancestral, DPMSolver
 from zoo.samplers.base import State
 from zoo.schedules import Cosine, LinearAlpha
 
-schedules = st.sampled_from([registry.create("schedule", {"type": name}) for name in registry.names("schedule")])
+schedules = st.sampled_from([registry.create("schedule", {"type": name}) for name in GAUSSIAN_SCHEDULES])
 short = st.builds(LinearAlpha, steps=st.integers(40, 80))
 seeds = st.integers(0, 1000)
 
@@ -43,7 +43,7 @@ def wavy(x, t):
     return torch.sin(x + t / 7)
 
 
-@pytest.mark.parametrize("name", registry.names("sampler"))
+@pytest.mark.parametrize("name", GAUSSIAN_SAMPLERS)
 @settings(max_examples=6)
 @given(schedules, st.floats(-0.5, 0.5), st.floats(0.3, 1))
 def test_every_sampler_returns_gaussian_data_from_its_oracle(name, schedule, mean, spread):

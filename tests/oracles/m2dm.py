@@ -70,7 +70,7 @@ class LiteralDenoiser:
         w, linear = self.weights, self.linear
         words = F.layer_norm(torch.cat([w["no_text"].expand(len(x), 1, -1), words], 1), words.shape[2:])
         known, width = F.pad(known, (1, 0), value=True), w["embedding.weight"].shape[1]
-        h = w["embedding.weight"][x] + sinusoids(torch.arange(x.shape[1], device=x.device), width)
+        h = w["embedding.weight"][x] * math.sqrt(width) + sinusoids(torch.arange(x.shape[1], device=x.device), width)
         time = F.silu(linear(sinusoids(t, width).to(h), "time.0"))
         for block in (f"transformer.blocks.{number}" for number in range(self.layers)):
             scale, shift, cross_scale, cross_shift = linear(time, f"{block}.modulation")[:, None].chunk(4, 2)

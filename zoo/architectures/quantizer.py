@@ -73,3 +73,9 @@ class Codebook(nn.Module):
 def token_counts(tokens: Tensor, codes: int) -> Tensor:
     """As `bincount`, which would wait for the device."""
     return tokens.new_zeros(codes).index_add_(0, tokens, torch.ones_like(tokens))
+
+
+def perplexity(counts: Tensor) -> Tensor:
+    """e to the entropy: how many evenly used codes would be as hard to guess."""
+    share = counts / counts.sum()
+    return share.xlogy(share).sum().neg().exp()

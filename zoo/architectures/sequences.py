@@ -23,11 +23,12 @@ class Layout:
     """
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.lengths, self.longest, self.device = list(map(int, lengths)), int(max(lengths)), device
+        self.lengths, self.longest, self.device = list(lengths), max(lengths), device
         sizes = np.array(self.lengths)
         owner, position = np.nonzero(np.arange(self.longest) < sizes[:, None])
         columns = torch.from_numpy(np.stack([owner, position, sizes[owner], owner * self.longest + position]))
-        self.owner, self.position, self.length, self._cell = columns.to(device, non_blocking=device.type == "cuda")
+        on_device = columns.to(device, non_blocking=device.type == "cuda")
+        self.owner, self.position, self.length, self._cell = on_device.unbind()
         self.is_full = min(self.lengths) == self.longest
 
     def __len__(self) -> int:
@@ -41,7 +42,7 @@ class Layout:
     @property
     def weights(self) -> Tensor:
         """Weights (S,) of a mean in which every sequence counts the same, however the batch is split."""
-        return 1 / (len(self) * self.length)
+        return (len(self) * self.length).reciprocal()
 
     def pack(self, padded: Tensor) -> Tensor:
         cells = padded[:, : self.longest].flatten(0, 1)
@@ -51,7 +52,7 @@ class Layout:
         """Pads with zeros."""
         if not self.is_full:
             packed = packed.new_zeros(len(self) * self.longest, *packed.shape[1:]).index_copy_(0, self._cell, packed)
-        return packed.unflatten(0, (len(self), self.longest))
+        return packed.view(len(self), self.longest, *packed.shape[1:])
 
     def split(self, packed: Tensor) -> list[Tensor]:
         return list(packed.split(self.lengths))

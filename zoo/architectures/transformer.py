@@ -130,7 +130,7 @@ def _normed(h: Tensor, modulation: Tensor | None, layout: Layout) -> Tensor:
 
 def _by_head(padded: Tensor, parts: int, heads: int) -> Tensor:
     """(N, L, parts·width) as (parts, N, heads, L, D)."""
-    return padded.unflatten(2, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+    return padded.view(*padded.shape[:2], parts, heads, -1).permute(2, 0, 3, 1, 4)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, layout: Layout) -> Tensor:

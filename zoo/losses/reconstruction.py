@@ -64,4 +64,5 @@ class JointDistance(nn.Module):
     def forward(self, decoded_joints: Tensor, joints: Tensor, frame_weights: Tensor) -> Tensor:
         error = decoded_joints - joints
         error = error.diff(self.order, 1) if self.order else error - error[:, :, :1]
-        return (torch.linalg.vector_norm(error, dim=-1).mean(-1) * frame_weights[:, self.order :]).sum()
+        distance: Tensor = torch.linalg.vector_norm(error, dim=-1)
+        return (distance.mean(-1) * frame_weights[:, self.order :]).sum()

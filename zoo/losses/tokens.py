@@ -43,10 +43,9 @@ class VariationalBound(nn.Module):
         token_weights: Tensor,
     ) -> Tensor:
         log_ratio = true_posterior.clamp(min=SMALLEST_CHANCE).log_() - (model_posterior + SMALLEST_CHANCE).log()
+        divergence: Tensor = torch.linalg.vecdot(true_posterior, log_ratio)
         entropy = F.cross_entropy(token_logits, tokens, reduction="none")
-        return (
-            torch.linalg.vecdot(true_posterior, log_ratio) + self.auxiliary * (2 - elapsed) * entropy
-        ) @ token_weights
+        return (divergence + self.auxiliary * (2 - elapsed) * entropy) @ token_weights
 
 
 @register("loss", "reinforce")

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from zoo.architectures.quantizer import token_counts
+from zoo.architectures.quantizer import perplexity, token_counts
 from zoo.core.catalogue import register
 from zoo.core.randomness import Draws
 from zoo.datasets import gaits
@@ -38,14 +38,9 @@ class CodeUsage(ClipMetric):
 
     def __call__(self, subject: Subject) -> list[Score]:
         tokens = torch.cat([tokens.cpu() for _, _, tokens in self.tokenized(subject)])
-        share, protocol = (
-            token_counts(tokens, tokenizer_of(subject.system).codebook.codes) / len(tokens),
-            self.protocol(subject),
-        )
-        return [
-            Score("code_usage", float((share > 0).double().mean()), protocol),
-            Score("code_perplexity", float(torch.special.entr(share).sum().exp()), protocol),
-        ]
+        counts, protocol = token_counts(tokens, tokenizer_of(subject.system).codebook.codes), self.protocol(subject)
+        figures = {"code_usage": (counts > 0).double().mean(), "code_perplexity": perplexity(counts)}
+        return [Score(name, float(value), protocol) for name, value in figures.items()]
 
 
 @register("metric", "joint_error")

@@ -111,8 +111,12 @@ class TextMotion(ClipMetric):
             figures["matching_distance", is_real] = float((texts - motions).norm(dim=1).mean())
             figures["diversity", is_real] = pair_distance(motions, DIVERSITY_PAIRS, random)
         if self.varied_texts:
-            again = [np.repeat(each[: self.varied_texts], VERSIONS).tolist() for each in (captions, lengths)]
-            versions = self._embed(generate_features(subject.system, *again, seed, len(rows))).split(VERSIONS)
+            captions, lengths = (
+                np.repeat(each[: self.varied_texts], VERSIONS).tolist() for each in (captions, lengths)
+            )
+            versions = self._embed(generate_features(subject.system, captions, lengths, seed, len(rows))).split(
+                VERSIONS
+            )
             figures["multimodality", False] = float(
                 np.mean([pair_distance(v, VERSION_PAIRS, random) for v in versions])
             )

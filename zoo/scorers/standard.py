@@ -37,7 +37,7 @@ class Static(Scorer):
         share = (evidence.counts + 1) / (evidence.counts + 1).sum()
         surprisal = -share.log()[tokens]
         if self.by_code:
-            return surprisal / torch.special.entr(share).sum().to(surprisal)
+            return surprisal / -(share * share.log()).sum()
         return layout.length * surprisal / layout.pad(surprisal).sum(1)[layout.owner]
 
 

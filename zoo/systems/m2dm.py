@@ -237,7 +237,7 @@ class M2DM(Tokenized):
             self.denoiser.adopt(self.tokenizer.codebook(torch.arange(self.codes, device=self.device)))
             for batch in whole_clips(split, range(len(split))):
                 tokens = self.tokenizer.encode(batch["features"].to(self.device), Layout(batch["frames"], self.device))
-                self.counts += token_counts(tokens, self.codes)
+                self.counts.add_(token_counts(tokens, self.codes))
 
     def preview(self, batch: Batch) -> Mapping[str, Clips]:
         batch = shown(batch)

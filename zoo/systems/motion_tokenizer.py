@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from zoo.architectures.motion import Autoencoder
-from zoo.architectures.quantizer import Codebook, token_counts
+from zoo.architectures.quantizer import Codebook, perplexity, token_counts
 from zoo.architectures.sequences import Layout
 from zoo.core.catalogue import register
 from zoo.core.distributed import gathered, summed
@@ -76,7 +76,7 @@ class TokenizerTensors(Tensors["MotionTokenizer"]):
     @published
     def perplexity(self) -> Tensor:
         """e to the entropy of the batch's tokens: about how many codes it uses."""
-        return torch.special.entr(token_counts(self._tokens, len(self.codebook)) / len(self._tokens)).sum().exp()
+        return perplexity(token_counts(self._tokens, len(self.codebook)))
 
     @published
     def _frames(self) -> Layout:
