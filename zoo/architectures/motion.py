@@ -8,12 +8,13 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.sequences import Layout
-from zoo.architectures.transformer import Transformer, sinusoids
+from zoo.architectures.transformer import Transformer
 from zoo.core.catalogue import register
 from zoo.core.markers import Default, interface
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 
 SMALL = {"code_dim": 4, "width": 8, "layers": 1, "heads": 2}
+PERIODS = 8
 
 
 @interface("architecture")
@@ -107,7 +108,9 @@ class Ranker(nn.Module):
 
 @register("architecture", "token_ranker", example=SMALL)
 class TokenRanker(Ranker):
-    """A small Transformer that sees each code and its distance from both ends of the clip.
+    """A small Transformer that sees each code, and its position as waves with periods of 2, 3, 4, … tokens.
+
+    Whole periods let it space its choices, and carry that over from short windows to long clips.
 
     Args:
         code_dim: The length of a code.
@@ -125,12 +128,12 @@ class TokenRanker(Ranker):
         heads: PositiveInt = 2,
     ) -> None:
         super().__init__()
-        self.code_dim, self.width = code_dim, width
+        self.code_dim = code_dim
         self.transformer = Transformer(width, layers, heads)
-        self.read, self.logit = nn.Linear(code_dim + 2 * width, width), nn.Linear(width, 1, bias=False)
+        self.read, self.logit = nn.Linear(code_dim + 2 * PERIODS, width), nn.Linear(width, 1, bias=False)
         nn.init.zeros_(self.logit.weight)  # it starts by choosing at random
 
     def forward(self, codes: Tensor, layout: Layout) -> Tensor:
-        ends = [sinusoids(distance, self.width) for distance in (layout.position, layout.length - layout.position)]
-        h = self.read(torch.cat([codes * self.code_dim**0.5, *ends], 1)).to(codes.dtype)
+        phase = 2 * torch.pi * layout.position[:, None] / torch.arange(2, 2 + PERIODS, device=codes.device)
+        h = self.read(torch.cat([codes * self.code_dim**0.5, phase.sin(), phase.cos()], 1)).to(codes.dtype)
         return torch.as_tensor(self.logit(self.transformer(h, layout))[:, 0]).to(codes.dtype)
