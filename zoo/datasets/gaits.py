@@ -104,7 +104,8 @@ class Gaits(MotionDataset):
             with progress("making gaits", count) as advance:
                 for index in range(count):
                     captions = dict.fromkeys(describe(GAITS[index % len(GAITS)]), ())
-                    yield Clip(str(index), to_features(self.joints(split, index), HUMANML3D), captions)
+                    features = to_features(self.joints(split, index), HUMANML3D)
+                    yield Clip(str(index), features, captions, [self.seed, split, index])
                     advance()
 
         # One clip of each gait stands for the code that makes them.

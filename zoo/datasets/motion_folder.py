@@ -1,5 +1,6 @@
 """A user's own motions."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -125,6 +126,7 @@ class MotionFolder(MotionDataset):
             path, skeleton, self.fps, source_fps=self.source_fps, joint_map=self.joint_map, unit=self.unit, up=self._up
         )
         seconds = len(joints) / self.fps
+        origin = [hashlib.sha256(path.read_bytes()).hexdigest(), self.source_fps, self.joint_map, self.unit, self._up]
         for span, captions in by_span(self._listing.captions[name]).items():
             if span.start >= seconds or seconds + SLACK_SECONDS < span.end < float("inf"):
                 raise ZooError(
@@ -132,4 +134,5 @@ class MotionFolder(MotionDataset):
                     f"{span.end:g}. Give times in seconds, not frames."
                 )
             part = joints[span.frames(self.fps)]
-            yield Clip(span.name(name), to_features(part, skeleton) if len(part) > 1 else part[:0], captions)
+            features = to_features(part, skeleton) if len(part) > 1 else part[:0]
+            yield Clip(span.name(name), features, captions, [*origin, span])

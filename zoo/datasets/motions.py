@@ -27,7 +27,7 @@ from zoo.motion.skeletons import SKELETONS, SkeletonName
 Frames = Annotated[int, Field(ge=2, le=100_000)]
 Rate = Annotated[float, Field(ge=1, le=1000)]
 
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 """Raise it whenever the same source comes to give other features."""
 OVERHANG = 3
 """A clip this much too long is trimmed, as the benchmarks trim 199 frames to 196. A longer one is divided."""
@@ -42,11 +42,14 @@ class Clip:
         name: Its id in the source.
         features: (frames, W), not normalised.
         captions: Its sentences, each with its `word/POS` tokens if the source has them.
+        origin: For features that were computed, what from, as JSON values. It stands for them in the fingerprint,
+            since their last bits differ between processors.
     """
 
     name: str
     features: Tensor
     captions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    origin: Any = None
 
 
 @dataclass(frozen=True)
@@ -147,11 +150,12 @@ class MotionDataset(Dataset):
                     index["left_out"].setdefault(clip.reason, []).append(clip.name)
                     continue
                 index["tagged"] |= {caption: list(tokens) for caption, tokens in clip.captions.items() if tokens}
+                origin = json.dumps([CACHE_FORMAT, self.skeleton, self.fps, clip.origin]).encode()
                 parts = self._divide(len(clip.features))
                 for part in parts:
                     content = clip.features[part].numpy().astype("<f4").tobytes()
                     file.write(content)
-                    digest.update(content)
+                    digest.update(content if clip.origin is None else origin)
                     index["names"].append(clip.name if len(parts) == 1 else f"{clip.name}[{part.start}:{part.stop}]")
                     index["lengths"].append(part.stop - part.start)
                     index["captions"].append(list(clip.captions))
