@@ -20,7 +20,7 @@ from zoo.core.spec import Spec
 Sources = dict[str, dict[str, list[str]]]
 """Under "trained" and under "scored": for each component, as "kind/name", every version of it that took part."""
 
-LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 def sources(spec: Spec, earlier: Iterable[Mapping[str, Any]] = ()) -> Sources:
@@ -104,7 +104,8 @@ def _is_followed(module: ModuleType, home: str) -> bool:
     name, file = module.__name__, vars(module).get("__file__")
     if file is None or name.startswith("zoo.core."):
         return False
-    return name.partition(".")[0] in ("zoo", home) or not file.startswith(LIBRARIES)
+    is_library = file.startswith(STANDARD_LIBRARY) or "site-packages" in file or "dist-packages" in file
+    return name.partition(".")[0] in ("zoo", home) or not is_library
 
 
 def _source(module: ModuleType) -> str:

@@ -4,13 +4,13 @@ import csv
 import io
 import json
 import math
-import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
+from zoo.core.markdown import escaped
 from zoo.studies.results import Results, Row
 from zoo.studies.statistics import Estimate
 
@@ -52,10 +52,10 @@ def blocks(results: Results) -> list[list[tuple[str, ...]]]:
 
 def to_markdown(results: Results) -> str:
     def line(cells: tuple[str, ...]) -> str:
-        return f"| {' | '.join(map(_markdown, cells))} |"
+        return f"| {' | '.join(map(escaped, cells))} |"
 
     rows = [HEADER, ("---",) * len(HEADER), *(cells for block in blocks(results) for cells in block)]
-    return "\n".join([*map(line, rows), "", *(f"- {_markdown(note)}" for note in results.notes), ""])
+    return "\n".join([*map(line, rows), "", *(f"- {escaped(note)}" for note in results.notes), ""])
 
 
 def to_latex(results: Results) -> str:
@@ -140,11 +140,6 @@ def _record(row: Row) -> dict[str, Any]:
         low, high = (estimate and estimate.bounds) or (None, None)
         record |= {name: estimate and estimate.mean, f"{name}_low": low, f"{name}_high": high}
     return record | {"verdict": row.verdict, "stale": row.stale}
-
-
-def _markdown(text: str) -> str:
-    """Escapes what could be markup. Underscores inside a word cannot, nor can brackets that make no link."""
-    return re.sub(r"[\\`*<>|&$~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|^[\[#]", r"\\\g<0>", text)
 
 
 def _latex(text: str) -> str:
