@@ -10,6 +10,7 @@ from PIL import Image
 import registry
 from tests.support import TINY_AGENT, TINY_M2DM, same_weights, tiny
 from zoo.architectures.sequences import Layout
+from zoo.architectures.text import tokenize
 from zoo.core.errors import SpecError, ZooError
 from zoo.motion.features import to_joints
 
@@ -52,6 +53,7 @@ def test_the_counts_are_those_of_the_training_split(system):
 def test_samples_have_the_lengths_asked_for_and_repeat(system):
     motions = system.sample(text=["a person runs", "a person jumps"], frames=[41, 1], seed=1)
     assert [tuple(each.shape) for each in motions] == [(41, 22, 3), (1, 22, 3)]
+    assert [len(each) for each in system.sample(text="a person runs", frames=[8, 4, 12])] == [8, 4, 12]
     assert motions[0].dtype == torch.float32
     assert motions[0][0, 0, ::2].tolist() == [0, 0]
     assert torch.equal(motions[0], system.sample(text=["a person runs", "a person jumps"], frames=[41, 1], seed=1)[0])
@@ -98,6 +100,8 @@ def test_infill_keeps_the_given_frames_and_never_reads_the_others(system, walk):
         (lambda s, _: s.detokenize([torch.tensor([16])]), "0 to 15"),
         (lambda s, walk: s.infill(walk, [0]), "one whole token"),
         (lambda s, walk: s.infill(walk, range(999)), "do not fit"),
+        (lambda s, walk: s.infill(walk, slice(None)), "nothing to generate"),
+        (lambda s, walk: s.infill(walk, [range(8), slice(500, 600)]), "holds none"),
     ],
 )
 def test_bad_calls_name_their_cause(system, walk, call, message):
@@ -121,9 +125,30 @@ def test_mismatches_are_refused_before_training(spec, overrides, message):
         registry.build(spec, overrides)
 
 
-def test_fine_tuning_refuses_another_tokeniser(run):
-    with pytest.raises(SpecError, match="tokens mean other motions"):
-        registry.train(TINY_M2DM, "tuned", {"seed": 1}, init=run)
+def test_fine_tuning_an_export_keeps_its_tokeniser_and_learns_new_words(run, system, walk, zoo, write):
+    zoo("export", run.path, "--out", "model.safetensors")
+    for name in "ab":
+        write(f"clips/{name}.txt", "a person strolls")
+        np.save(f"clips/{name}.npy", walk)
+    spec = TINY_M2DM | {"data": {"type": "motion_folder", "root": "clips", "max_frames": 80}}
+    with pytest.raises(SpecError, match="--set stages.tokenizer=.*model.safetensors"):
+        registry.train(spec, "tuned", init="model.safetensors")
+    assert not Path("stages").exists()
+
+    keep = {"stages.tokenizer": "model.safetensors"}
+    tuned = registry.load(registry.train(spec, "tuned", keep, init="model.safetensors"))
+    assert same_weights(tuned.tokenizer, system.tokenizer)
+    assert list(tuned.text_encoder.numbers) == [*system.text_encoder.numbers, "strolls"]
+
+
+def test_a_chosen_precision_reaches_every_stage():
+    spec = {"extends": ["specs/m2dm.json", "specs/ablations/m2dm_dynamic.json"]}
+    stages = registry.resolve(spec, {"train.precision": "fp32"}).stages
+    assert {each.train.precision for each in [*stages.values(), stages["agent"].stages["tokenizer"]]} == {"fp32"}
+
+
+def test_words_keep_their_vowel_marks():
+    assert tokenize("একজন ব্যক্তি, ஒரு நபர்!") == ["একজন", "ব্যক্তি", "ஒரு", "நபர்"]
 
 
 def test_the_commands_write_joints_bvh_and_an_animation(run, zoo):
@@ -139,7 +164,8 @@ def test_the_commands_write_joints_bvh_and_an_animation(run, zoo):
     given, first, second = (np.load(path) for path in (folder / "00000.npy", "filled/00000.npy", "filled/00001.npy"))
     assert np.array_equal(first[:10], second[:10])
     assert not np.array_equal(first, second)
-    assert given.shape == first.shape
+    assert (len(given), len(first)) == (31, 21)  # read at the rate that it was written at
+    assert "not within" in zoo("infill", run.path, folder / "00000.bvh", "--keep", "0:20", status=2)
     assert "FROM:TO" in zoo("infill", run.path, folder / "00000.npy", "--keep", "start", status=2)
     assert "mixamo" in zoo("sample", run.path, "--joint-map", "[1]", status=2)
     assert "missing.bvh" in zoo("sample", run.path, "--rig", "missing.bvh", status=2)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -18,9 +18,10 @@ from zoo.core.progress import note
 from zoo.datasets.base import Batch, Split
 
 PADDING, UNKNOWN, RESERVED = 0, 1, 2
-# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[^\W_]|[\u0300-\u036f\u0900-\u0963])+")
+# Thai, Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+UNSPACED = "\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff"
+MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark).startswith("M"))
+WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])(?:[^\W_]|[{MARKS}]))+")
 
 
 @interface("architecture")
@@ -56,6 +57,10 @@ class TextEncoder(nn.Module):
     def attach(self, split: Split) -> None:
         """Readies caches for the training captions, whenever training starts or resumes."""
 
+    def inherit(self, source: Self) -> None:
+        """Takes over a trained encoder for fine-tuning, after `prepare`."""
+        self.load_state_dict(source.state_dict())
+
 
 @register("architecture", "word_encoder", example={"width": 8, "vocabulary": 50})
 class WordEncoder(TextEncoder):
@@ -86,6 +91,14 @@ class WordEncoder(TextEncoder):
         if len(counts) > room:
             note(f"The captions have {len(counts):,} different words. The vocabulary keeps the commonest {room:,}.")
         self.set_extra_state({"words": sorted(counts, key=lambda word: (-counts[word], word))[:room]})
+
+    def inherit(self, source: Self) -> None:
+        """The source's words keep their rows, and new ones take the rows that it left free."""
+        words, room = list(source.numbers | self.numbers), self.embedding.num_embeddings - RESERVED
+        if len(words) > room:
+            note(f"The checkpoint's vocabulary has no room for the rarest {len(words) - room:,} of the new words.")
+        super().inherit(source)
+        self.set_extra_state({"words": words[:room]})
 
     def read(self, sentences: Sequence[str]) -> Tensor:
         rows = [[self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)] for sentence in sentences]

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 SLOPE = 0.2
 CONTACTS = 4
 FRAMES_PER_STEP = 4
+PUBLISHED_FRAMES = 196
 TAGS = 15
 
 
@@ -63,7 +64,7 @@ class TextMotionMatch(nn.Module):
     def embed_motions(self, clips: list[Tensor]) -> Tensor:
         """From normalised features (frames, W). Zeros always follow a clip, unless it has 196 frames, as published."""
         padded = pad_sequence(clips, batch_first=True)
-        padded = nn.functional.pad(padded, (0, 0, 0, 0 if padded.shape[1] == 196 else FRAMES_PER_STEP))
+        padded = nn.functional.pad(padded, (0, 0, 0, 0 if padded.shape[1] == PUBLISHED_FRAMES else FRAMES_PER_STEP))
         steps = [max(len(clip) // FRAMES_PER_STEP, 1) for clip in clips]
         return torch.as_tensor(self.motion_encoder(self.movement_encoder(padded), steps))
 

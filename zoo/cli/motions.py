@@ -23,8 +23,12 @@ JointNames = Annotated[str | None, Option(help="Which joint of a BVH file is whi
 @app.command()
 def infill(
     source: Source,
-    motion: Annotated[Path, Argument(help="A .bvh file, or a .npy array of joints at the model's frame rate.")],
+    motion: Annotated[Path, Argument(help="A .bvh file, or a .npy array of joints.")],
     keep: Annotated[list[str], Option(metavar="FROM:TO", help="Seconds to keep, such as 0:1.5, or -1: for the last.")],
+    part: Annotated[
+        str, Option(metavar="FROM:TO", help="Seconds of the file to use; --keep counts within them.")
+    ] = ":",
+    source_fps: Annotated[float | None, Option(min=1, help="Of a .npy file; by default the model's.")] = None,
     n: Annotated[int | None, Option("-n", min=1, help="How many versions; by default one for each --text.")] = None,
     text: Annotated[list[str] | None, Option(help="What should happen. Several are taken in turn.")] = None,
     seed: Seed = 0,
@@ -38,12 +42,19 @@ def infill(
     as_json: AsJson = False,
 ) -> None:
     """Keep parts of a motion and generate the rest."""
+    from zoo.motion.bvh import read_take
     from zoo.motion.importing import read_motion
 
     system = load_for(source, precision, device, "infill")
     writer, folder = MotionWriter(system, fps, rig, joint_map), new_folder(source, out)
-    given = read_motion(motion, system.skeleton, system.fps, joint_map=writer.joint_map)
-    spans = [_frames(span, system.fps) for span in keep]
+    if source_fps is None and (beside := motion.with_suffix(".bvh")) != motion and beside.is_file():
+        source_fps = read_take(beside).fps  # as `zoo sample --fps` writes them
+    take = read_motion(motion, system.skeleton, system.fps, source_fps=source_fps, joint_map=writer.joint_map)
+    given = take[_frames("--part", part, len(take), system.fps)]
+    if len(given) > system.max_frames:
+        lengths = f"{len(given) / system.fps:g} seconds, and the model makes at most {system.max_frames / system.fps:g}"
+        raise ZooError(f"{motion} lasts {lengths}. Choose a stretch with --part FROM:TO.")
+    spans = [_frames("--keep", span, len(given), system.fps) for span in keep]
     motions = system.infill([given] * (n or len(text or [None])), spans, text=text, seed=seed, guidance=guidance)
     writer.write(motions, text or [], folder, as_json)
 
@@ -90,9 +101,11 @@ class MotionWriter:
             print(f"Wrote {count:,} motions at {self.fps:g} frames a second to {folder}. Open {animation}")
 
 
-def _frames(span: str, fps: float) -> slice:
+def _frames(option: str, span: str, frames: int, fps: float) -> slice:
     try:
         start, stop = (round(float(end) * fps) if end.strip() else None for end in span.split(":"))
     except (ValueError, OverflowError) as error:
-        raise ZooError(f"--keep {span}: write FROM:TO in seconds, such as 0:1.5, or -1: for the last.") from error
+        raise ZooError(f"{option} {span}: write FROM:TO in seconds, such as 0:1.5, or -1: for the last.") from error
+    if not range(frames)[start:stop] or max(abs(start or 0), abs(stop or 0)) > frames + fps / 2:
+        raise ZooError(f"{option} {span} is not within the motion's {frames / fps:g} seconds.")
     return slice(start, stop)

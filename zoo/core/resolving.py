@@ -24,6 +24,7 @@ from zoo.core.validating import validated
 SpecLike = str | Path | Mapping[str, Any] | Spec
 
 INHERITED = ("data", "seed")
+PRECISION = ("train", "precision")
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,8 @@ def _compose(
             follow_references(document, (key,), problems)
             # First a null, so that the parent's data replaces the ancestors' instead of merging with it.
             handed_down += [Layer({key: v}, document.origin((key,))) for v in (None, document.values[key])]
+        if (precision := document.get(PRECISION)) in ("fp32", "bf16") and not inline[0].values.get("weights"):
+            handed_down.append(Layer({"train": {"precision": precision}}, document.origin(PRECISION)))
         stage = _compose(
             [*ancestors(inline[0], problems), *handed_down, *inline], inline[0].origin, problems, depth + 1, document
         )
@@ -185,7 +188,7 @@ def _stage_layers(layers: list[Layer], problems: list[Problem]) -> dict[str, lis
 
 
 def _trained_layer(source: str, origin: Origin, place: Place) -> Layer:
-    """The spec inside a run's weights, for a stage that uses them as they are."""
+    """The spec inside a run's weights, for a stage that uses them, or their own stage of its name, as they are."""
     path = Path(_anchored(source, origin))
     try:
         if source.startswith(HUB_PREFIX) or any(path.glob("model_index.json")):
@@ -193,7 +196,7 @@ def _trained_layer(source: str, origin: Origin, place: Place) -> Layer:
         spec = resolve_stored(read_header(path)["spec"], source).spec.model_dump(mode="json")
     except ZooError as error:
         raise SpecError([Problem(origin.name, place, str(error), brief(source))]) from error
-    return Layer(spec | {"weights": str(path)}, origin)
+    return Layer(spec["stages"].get(place[-1], spec) | {"weights": str(path)}, origin)
 
 
 def _fill(root: type[BaseModel], document: Document) -> None:

@@ -9,11 +9,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from zoo.architectures.evaluators import Evaluator
-from zoo.architectures.text_motion_match import FRAMES_PER_STEP
+from zoo.architectures.text_motion_match import FRAMES_PER_STEP, PUBLISHED_FRAMES
 from zoo.core.catalogue import register
 from zoo.core.markers import Default
 from zoo.core.randomness import derive_seed
 from zoo.datasets.base import SplitName
+from zoo.datasets.humanml3d import HumanML3D, KitML
 from zoo.datasets.motions import Motions
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.clips import ClipMetric, generate_features
@@ -40,7 +41,8 @@ class TextMotion(ClipMetric):
     """R-precision, FID, MM-Dist, Diversity and MultiModality, of generated motions and, where it applies, real ones.
 
     Each repeat draws captions, crops and samples afresh. The error is 1.96 standard errors over the repeats. The
-    scores have their published names only with the standard evaluator, the whole test split and the default counts.
+    scores have their published names only with the standard evaluator, a benchmark's whole test split and the
+    default counts.
 
     Args:
         evaluator: Embeds the captions and the motions.
@@ -80,7 +82,9 @@ class TextMotion(ClipMetric):
 
         settings, count = {name: getattr(self, name) for name in PUBLISHED}, len(self.rows(subject))
         protocol = self.protocol(subject) | settings | self.evaluator.protocol | subject.system.protocol()
-        citable = self.evaluator.label == "standard" and settings == PUBLISHED and count == len(self.motions(subject))
+        citable = (
+            self.evaluator.label == "standard" and settings == PUBLISHED and is_whole(self.motions(subject), count)
+        )
         caveats = (f"only {count} clips",) if count < DIVERSITY_PAIRS else ()
         scores = []
         for (name, real), values in figures.items():
@@ -124,6 +128,12 @@ class TextMotion(ClipMetric):
 
     def _embed(self, clips: list[Tensor]) -> Tensor:
         return torch.cat([self.evaluator.motions(clips[c.start : c.stop]) for c in in_chunks(len(clips))]).cpu()
+
+
+def is_whole(split: Motions, count: int) -> bool:
+    """Whether that many clips are all of a benchmark's split, at their published lengths."""
+    published = isinstance(split.dataset, HumanML3D | KitML) and split.dataset.max_frames == PUBLISHED_FRAMES
+    return published and count == len(split) and "missing" not in split.left_out
 
 
 def cropped(clip: Tensor, random: np.random.Generator) -> Tensor:

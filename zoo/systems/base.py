@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.architectures.base import Pretrained
+from zoo.architectures.text import TextEncoder
 from zoo.core.devices import autocast
 from zoo.core.errors import ArgumentError, suggest
 from zoo.core.markers import interface
@@ -112,7 +113,11 @@ class System(nn.Module):
     def inherit(self, source: Self) -> None:
         """Takes over a checkpoint's networks for fine-tuning, after `prepare`."""
         for name in chain(*self.phases):
-            self.get_submodule(name).load_state_dict(source.get_submodule(name).state_dict())
+            mine, theirs = self.get_submodule(name), source.get_submodule(name)
+            if isinstance(mine, TextEncoder) and isinstance(theirs, TextEncoder):
+                mine.inherit(theirs)
+            else:
+                mine.load_state_dict(theirs.state_dict())
 
     def warnings(self, logged: Mapping[str, float]) -> dict[str, str]:
         """Signs of trouble in the latest logged means, by a fixed name for each."""

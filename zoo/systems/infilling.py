@@ -16,11 +16,16 @@ def kept_frames(keep: Keep, frames: int, stride: int) -> Tensor:
     """Which frames to keep, as a mask. It must cover a whole token, or the model would know nothing of them."""
     mask = np.zeros(frames, dtype=bool)
     listed = isinstance(keep, list | tuple) and any(isinstance(part, slice | range) for part in keep)
-    try:
-        for part in keep if listed else [keep]:  # type: ignore[union-attr]
-            mask[part if isinstance(part, slice) else np.asarray(part)] = True
-    except IndexError as error:
-        raise ZooError(f"The frames to keep do not fit a motion of {frames} frames: {error}") from error
+    for part in keep if listed else [keep]:  # type: ignore[union-attr]
+        try:
+            chosen = np.arange(frames)[part if isinstance(part, slice) else np.asarray(part)]
+        except IndexError as error:
+            raise ZooError(f"The frames to keep do not fit a motion of {frames} frames: {error}") from error
+        if not chosen.size:
+            raise ZooError(f"A span to keep holds none of the motion's {frames} frames.")
+        mask[chosen] = True
+    if mask.all():
+        raise ZooError(f"That keeps all {frames} frames, and leaves nothing to generate.")
     if not mask[: frames - frames % stride].reshape(-1, stride).all(1).any():
         raise ZooError(f"Keep at least one whole token: {stride} frames in a row, from a multiple of {stride}.")
     return torch.from_numpy(mask)

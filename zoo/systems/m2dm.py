@@ -128,7 +128,7 @@ class M2DM(Tokenized):
         """Makes motions, as float32 joint positions (frames, J, 3) in metres, at `fps` frames a second.
 
         Args:
-            n: How many, which take the sentences and the lengths in turn. By default, one for each sentence, or 4.
+            n: How many, which take the sentences and the lengths in turn. By default, one for each, or 4.
             text: The sentences. Without any, the motions are unconditional.
             frames: One length or several. By default, the median of the training clips.
             seed: Sample i of a seed has the same noise whatever its sentence, and for any `n`.
@@ -137,7 +137,7 @@ class M2DM(Tokenized):
             guidance: 1 is plain conditioning. By default, the spec's.
         """
         if n is None:
-            n = 4 if text is None else 1 if isinstance(text, str) else len(text)
+            n = max(_count(text), _count(frames)) if text is not None or _count(frames) > 1 else 4
         if not isinstance(n, Integral) or n < 1:
             raise ZooError(f"The first argument is a number of motions, not {n!r}. Pass sentences as text=[...].")
         lengths = np.atleast_1d(int(self.usual_frames) if frames is None else frames).tolist() or [0]
@@ -160,12 +160,14 @@ class M2DM(Tokenized):
         Args:
             motions: Joint positions (frames, J, 3), or several. Frames that are not kept may hold anything, NaN too.
             keep: The frames to keep: slices, ranges or numbers, as in `[range(20), slice(-20, None)]`, or a mask.
-            text: Sentences, which the motions take in turn.
+            text: Sentences, which the motions take in turn. A lone motion is filled once for each.
             seed: As for `sample`.
             sampler: As for `sample`.
             guidance: As for `sample`.
         """
         given, stride = self.accept(motions), self.tokenizer.stride
+        if len(given) == 1:
+            given *= _count(text)
         masks = [kept_frames(keep, len(joints), stride) for joints in given]
         given = [bridged(joints, mask) for joints, mask in zip(given, masks, strict=True)]
         known = [
@@ -272,3 +274,8 @@ class M2DM(Tokenized):
             return torch.as_tensor(logits[1].lerp(logits[0], guidance) if copies == 2 else logits[0])
 
         return predict
+
+
+def _count(requests: Any) -> int:
+    """How many sentences or lengths were given. One alone, or none, counts as one."""
+    return max(np.size(requests), 1)

@@ -47,7 +47,9 @@ class MotionSystem(System):
         if isinstance(motions, str | PathLike):
             raise ZooError(f"Expected {wanted}. zoo.motion.importing.read_motion reads them from a file.")
         lone = isinstance(motions, Tensor | np.ndarray) and motions.ndim != 4
-        accepted = [torch.as_tensor(each).to("cpu", torch.float32) for each in ([motions] if lone else motions)]
+        accepted = [
+            torch.as_tensor(each).detach().to("cpu", torch.float32) for each in ([motions] if lone else motions)
+        ]
         for shape in [tuple(each.shape) for each in accepted] or [()]:
             if shape[1:] != (self.skeleton.joints, 3) or not shape[0]:
                 raise ZooError(f"Expected {wanted}, but got {shape}.")

@@ -39,7 +39,7 @@ class Tokenized(MotionSystem):
 
     def inherit(self, source: Self) -> None:
         if not self.shares_tokens(source):
-            advice = "Give that run's tokeniser as the stage: --set stages.tokenizer=ITS_FOLDER"
+            advice = "Give the checkpoint itself as stages.tokenizer, to keep its tokeniser."
             raise ArgumentError("type", f"the checkpoint's tokens mean other motions. {advice}")
         super().inherit(source)
 

@@ -12,6 +12,7 @@ from zoo.core.devices import training_device
 from zoo.core.document import ABSENT, differences
 from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
 from zoo.core.hashing import json_fingerprint, state_fingerprint
+from zoo.core.models import stages_of
 from zoo.core.progress import note
 from zoo.core.resolving import Resolved, resolve_stored
 from zoo.core.spec import Spec
@@ -106,6 +107,8 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
     else:
         init = _open_init(resolved, parts.system)
         init_fingerprint = None if init is None else state_fingerprint(init)
+        if init is not None:
+            _check_stages(resolved, stages, init)
     split = _open_data(resolved, parts)
     fingerprints = {
         "data": None if split is None else split.fingerprint,
@@ -128,6 +131,7 @@ def _load_ready(resolved: Resolved, system: System) -> None:
     try:
         if spec.weights:
             source = open_system(spec.weights)
+            source = _stages_in(source).get(dotted(resolved.place[-1:]), source)
             assert source.spec is not None
             if essential(source.spec)["system"] != essential(spec)["system"]:
                 raise ZooError("they belong to another system than this spec's. Write the stage as just their path.")
@@ -171,6 +175,22 @@ def _open_init(resolved: Resolved, system: System) -> System | None:
     if problems:
         raise SpecError(problems)
     return source
+
+
+def _check_stages(resolved: Resolved, stages: dict[str, Plan], init: System) -> None:
+    """Refuses to train a stage anew when the weights to fine-tune depend on the one that they came with."""
+    wanted = stages_of(resolved.spec.system.__component__)
+    for name, theirs in _stages_in(init).items():
+        if wanted[name][1] and not stages[name].ready and theirs.spec:
+            same_data = init.trained_on in (None, stages[name].fingerprints["data"])
+            if not same_data or essential(theirs.spec) != essential(stages[name].spec):
+                fix = f"Keep theirs: --set stages.{name}={resolved.spec.train.init}"
+                message = f"this would train another {name} than the checkpoint was trained with. {fix}"
+                raise SpecError([resolved.problem(("stages", name), message)])
+
+
+def _stages_in(system: System) -> dict[str, System]:
+    return {name: child for name, child in system.named_children() if isinstance(child, System)}
 
 
 def _shown(value: Any) -> str:
