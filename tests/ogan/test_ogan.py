@@ -152,7 +152,7 @@ def test_the_commands_work_on_a_users_few_files(zoo, write):
     np.testing.assert_allclose(stored["codes"], registry.load("run").encode(read_images(files, 16, 3)).cpu())
     assert "already exists" in zoo("encode", "run", "photos", status=2)
     zoo("reconstruct", "run", *files, "--out", "rebuilt")
-    assert len(list(Path("rebuilt").iterdir())) == 4
+    assert len(list(Path("rebuilt").glob("*.png"))) == 4
     assert json.loads(zoo("interpolate", "run", *files[:2], "--linear", "--json"))["images"] == 8
     assert "takes no --label" in zoo("sample", "run", "--label", "cat", status=2)
     assert "missing.png: No such file" in zoo("reconstruct", "run", "missing.png", status=2)
