@@ -141,13 +141,11 @@ class Block(nn.Module):
         h = x
         for k in range(4):
             h = self.get_submodule(f"conv_{k}")(self.get_submodule(f"bn_{k}")(h, condition, truncation))
-        shortcut = x[:, : h.shape[1]]
         if not self.up:
-            return h.add_(shortcut)
-        # Broadcast over each 2×2 patch, so that the doubled shortcut is never stored.
-        patches = h.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))  # (N, H, 2, W, 2, C)
-        summed: Tensor = patches + shortcut.permute(0, 2, 3, 1)[:, :, None, :, None]
-        return summed.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
+            return h.add_(x)
+        # Cut with the channels last, or the gradient comes back in the other layout and slows all before it.
+        shortcut = x.permute(0, 2, 3, 1)[..., : h.shape[1]].contiguous().permute(0, 3, 1, 2)
+        return h.add_(F.interpolate(shortcut, scale_factor=2.0))
 
 
 class Attention(nn.Module):
