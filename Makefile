@@ -22,7 +22,7 @@ schema: .venv/installed
 	$(BIN)/zoo reference > docs/reference.md
 
 bench: .venv/installed
-	for system in ddpm ogan directions stackgan m2dm; do $(BIN)/python -m benchmarks.$${system}_speed || exit; done
+	for system in ddpm ogan directions stackgan m2dm overhead; do $(BIN)/python -m benchmarks.$${system}_speed || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -91,13 +91,13 @@ def second_stage(codes):
         f"M2DM: a denoiser step, K = {codes:,}, batch {CLIPS}",
         lambda: learner.take_step([(batch, Draws(0, learner.step, CLIPS, None, DEVICE))]),
         {name: literal_step(tune) for name, tune in PRECISIONS.items()},
-        rounds=2,
+        rounds=5,
     )
     compare(
         f"M2DM: {SAMPLING_STEPS} guided sampling steps, K = {codes:,}, {SAMPLES} motions",
         lambda: system.sample_tokens([CAPTION] * SAMPLES, lengths[:SAMPLES], seed=0, sampler=sampler),
         {name: literal_sampling(tune) for name, tune in PRECISIONS.items()},
-        rounds=2,
+        rounds=5,
     )
 
 

@@ -30,21 +30,25 @@ def print_machine() -> None:
     print(f"{name}, {threads} threads, {precision}, torch {torch.__version__}, Python {platform.python_version()}")
 
 
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if DEVICE.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter() - started
+
+
 def compare(title: str, ours: Callable[[], object], peers: Mapping[str, Callable[[], object]], rounds: int) -> None:
     """Prints median times after a warm-up. The contenders take turns, so that drift affects all alike."""
     contenders = {"speczoo": ours, **peers}
     times = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, work in contenders.items():
-            started = time.perf_counter()
-            work()
-            if DEVICE.type != "cpu":
-                torch.accelerator.synchronize()
-            times[name].append(time.perf_counter() - started)
+            times[name].append(seconds(work))
     medians = {name: statistics.median(each[1:]) for name, each in times.items()}
     print(f"\n{title}")
-    for name, seconds in medians.items():
-        print(f"  {name:<46}{seconds:8.3f} s{seconds / medians['speczoo']:8.2f}×", flush=True)
+    for name, taken in medians.items():
+        print(f"  {name:<46}{taken:8.3f} s{taken / medians['speczoo']:8.2f}×", flush=True)
 
 
 def our_step(spec: str, overrides: Mapping[str, object]):
