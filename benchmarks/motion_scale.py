@@ -61,4 +61,4 @@ def main(counts):
 
 
 if __name__ == "__main__":
-    main([int(count) for count in sys.argv[1:]] or [1_000, 10_000])
+    main([int(count) for count in sys.argv[1:]] or [4_000, 40_000])
