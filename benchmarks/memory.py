@@ -22,7 +22,6 @@ from zoo.training.learner import Learner
 STEPS = (300, 3000)
 LONGER = {"ogan": (*STEPS, 12_000)}
 SAMPLES = (5000, 50_000)
-FEWER = {"m2dm": (300, 3000)}  # writing a motion takes far longer than an image
 
 
 def peak_megabytes() -> float:
@@ -76,7 +75,7 @@ def training(names: list[str]) -> None:
 def sampling(names: list[str]) -> None:
     for name in names:
         apart(registry.train, spec_of(name, steps=1), f"brief-{name}")
-        peaks = (f"{apart(many_samples, name, n):.1f} MB for {n:,} samples" for n in FEWER.get(name, SAMPLES))
+        peaks = (f"{apart(many_samples, name, n):.1f} MB for {n:,} samples" for n in SAMPLES)
         print(f"{name}: {', '.join(peaks)}", flush=True)
 
 
