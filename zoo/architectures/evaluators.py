@@ -20,9 +20,10 @@ from zoo.core.hashing import json_fingerprint, state_fingerprint
 from zoo.core.markers import interface
 from zoo.core.progress import progress
 from zoo.core.randomness import derive_seed, seeded
-from zoo.core.reading import read_saved, read_tensors, reading
+from zoo.core.reading import read_saved, read_tensors
 from zoo.datasets.motions import Motions
 from zoo.datasets.pickles import unpickle
+from zoo.motion.importing import read_array
 
 MAX_WORDS = 20
 MARGIN = 10
@@ -120,7 +121,7 @@ class StandardEvaluator(Evaluator):
     def fetch(self, training: Motions) -> None:
         self.check(training)
         checkpoint, numbers, *arrays = self._files(training)
-        self.vectors, self.mean, self.std = map(_read_array, arrays)
+        self.vectors, self.mean, self.std = (read_array(path).float() for path in arrays)
         self.numbers, state = unpickle(numbers), read_saved(checkpoint)
         self.network = TextMotionMatch(training.clip(0).shape[1], word_dim=300, width=512).eval()
         try:
@@ -194,8 +195,3 @@ class TrainedEvaluator(Evaluator):
                 optimizer.zero_grad()
                 rate.step()
                 advance()
-
-
-def _read_array(path: Path) -> Tensor:
-    with reading(path):
-        return torch.from_numpy(np.load(path)).float()

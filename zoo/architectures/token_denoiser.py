@@ -68,9 +68,8 @@ class TokenTransformer(TokenDenoiser):
         self.codes, self.text_dim, self.width = codes, text_dim, width
         self.transformer = Transformer(width, layers, heads, dropout=dropout, memory_dim=text_dim)
         self.embedding, self.logits = nn.Embedding(codes + 1, width), nn.Linear(width, codes)
-        nn.init.normal_(
-            self.embedding.weight, std=width**-0.5
-        )  # and scaled up in use, so that it learns as fast as the rest
+        # Small, and scaled up in use, so that it learns as fast as the rest.
+        nn.init.normal_(self.embedding.weight, std=width**-0.5)
         self.time = nn.Sequential(nn.Linear(width, width), nn.SiLU())
         self.no_text = nn.Parameter(torch.randn(text_dim))
 

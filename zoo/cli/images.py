@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from zoo.cli.motions import Fps, JointNames, MotionWriter, Rig
-from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
+from zoo.cli.options import AsJson, Device, Guidance, OutFolder, Precision, Seed, Source, json_or_text
 from zoo.cli.pictures import GRID_IMAGES, load_for, new_folder, report
 from zoo.core.errors import ZooError
 
@@ -29,7 +29,7 @@ def sample(
     seed: Seed = 0,
     out: OutFolder = None,
     label: Annotated[list[str] | None, Option(help="A class by name. Several are taken in turn.")] = None,
-    guidance: Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")] = None,
+    guidance: Guidance = None,
     sampler: SamplerName = None,
     steps: Steps = None,
     trajectory: Annotated[bool, Option("--trajectory", help="Also picture the denoising.")] = False,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from zoo.cli.options import AsJson, Device, OutFolder, Precision, Seed, Source, json_or_text
+from zoo.cli.options import AsJson, Device, Guidance, OutFolder, Precision, Seed, Source, json_or_text
 from zoo.cli.output import print_json
 from zoo.cli.pictures import load_for, new_folder
 from zoo.core.errors import ZooError
@@ -33,7 +33,7 @@ def infill(
     text: Annotated[list[str] | None, Option(help="What should happen. Several are taken in turn.")] = None,
     seed: Seed = 0,
     out: OutFolder = None,
-    guidance: Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")] = None,
+    guidance: Guidance = None,
     fps: Fps = None,
     rig: Rig = None,
     joint_map: JointNames = None,

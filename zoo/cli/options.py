@@ -26,6 +26,7 @@ Data = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(help="Seeds the noise.")]
+Guidance = Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")]
 Precision = Annotated[str, Option(metavar="auto|fp32|bf16", help="auto takes bf16 where the hardware has it.")]
 Device = Annotated[str, Option(help="Such as cpu, cuda:1 or mps; auto takes the accelerator.")]
 OutFolder = Annotated[Path | None, Option("--out", help="The folder to write; by default a new one in samples/.")]

@@ -57,6 +57,10 @@ class ClipMetric(Metric):
         precision = choose_precision(subject.system.precision, subject.system.device)
         return {"samples": len(self.rows(subject)), **data, "precision": precision}
 
+    def sampling_protocol(self, subject: Subject) -> dict[str, Any]:
+        """The protocol of a score of generated motions."""
+        return {**self.protocol(subject), "seed": subject.seed, **subject.system.protocol()}
+
 
 def tokenizer_of(system: MotionTokenizer | Tokenized) -> MotionTokenizer:
     return system.tokenizer if isinstance(system, Tokenized) else system

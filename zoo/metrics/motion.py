@@ -83,7 +83,7 @@ class Smoothness(ClipMetric):
 
     def __call__(self, subject: Subject) -> list[Score]:
         system, split, rows = subject.system, self.motions(subject), self.rows(subject)
-        protocol = self.protocol(subject) | {"seed": subject.seed} | system.protocol()
+        protocol = self.sampling_protocol(subject)
         sides = {"": generated(subject, split, rows), "[real]": [split.clip(row) for row in rows]}
         measured = {side: torch.stack([roughness(f, system.skeleton) for f in each]).T for side, each in sides.items()}
         scores = [
@@ -174,11 +174,7 @@ class GaitObedience(ClipMetric):
             gaits.measure(to_joints(each, system.skeleton), system.fps) for each in generated(subject, split, rows)
         ]
         right = torch.tensor([mine[:2] == theirs[:2] for mine, theirs in zip(found, asked, strict=True)])
-        return [
-            mean_score(
-                "gait_obedience", right.float(), self.protocol(subject) | {"seed": subject.seed} | system.protocol()
-            )
-        ]
+        return [mean_score("gait_obedience", right.float(), self.sampling_protocol(subject))]
 
 
 def roughness(features: Tensor, skeleton: Skeleton) -> Tensor:

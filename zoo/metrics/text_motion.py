@@ -81,7 +81,7 @@ class TextMotion(ClipMetric):
                     figures[key].append(value)
 
         settings, count = {name: getattr(self, name) for name in PUBLISHED}, len(self.rows(subject))
-        protocol = self.protocol(subject) | settings | self.evaluator.protocol | subject.system.protocol()
+        protocol = self.sampling_protocol(subject) | settings | self.evaluator.protocol
         citable = (
             self.evaluator.label == "standard" and settings == PUBLISHED and is_whole(self.motions(subject), count)
         )
@@ -91,7 +91,7 @@ class TextMotion(ClipMetric):
             marks = ", ".join([self.evaluator.label] * (not citable) + ["real"] * real)
             title = (PUBLISHED_NAMES[name] if citable else name) + (f"[{marks}]" if marks else "")
             error = float(1.96 * np.std(values) / len(values) ** 0.5) if len(values) > 1 else None
-            scores.append(Score(title, float(np.mean(values)), protocol | {"seed": subject.seed}, error, caveats))
+            scores.append(Score(title, float(np.mean(values)), protocol, error, caveats))
         return scores
 
     def _training(self, subject: Subject) -> Motions:
