@@ -4,21 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-SHORT_SEQUENCE = 256
-
-
-def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
-    """Scaled dot-product attention, on (N, heads, length, width).
-
-    In bf16 on short sequences, plain products beat the CPU's fused kernel several times over.
-    """
-    if not (query.is_cpu and query.dtype is torch.bfloat16 and key.shape[2] <= SHORT_SEQUENCE):
-        return F.scaled_dot_product_attention(query, key, value, visible)
-    scores = (query @ key.mT).float().mul_(query.shape[3] ** -0.5)
-    if visible is not None:
-        scores.add_(torch.where(visible, 0, -torch.inf))
-    return scores.softmax(3).to(value.dtype) @ value
-
 
 class UpConv(nn.Conv2d):
     """Nearest-neighbour doubling followed by a 3×3 convolution.
@@ -27,13 +12,13 @@ class UpConv(nn.Conv2d):
     multiplications. Along each axis the kernel (a, b, c) becomes (c, b + c, a + b, a).
     """
 
-    SMALLEST_SIDE = 8  # below this, rebuilding the kernel costs more than it saves
+    FEWEST_PIXELS = 512  # in a batch: below this, rebuilding the kernel costs more than it saves
 
     def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
         super().__init__(inputs, outputs, 3, padding=1, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1] < self.SMALLEST_SIDE:
+        if x.numel() < self.FEWEST_PIXELS * self.in_channels:
             return super().forward(F.interpolate(x, scale_factor=2.0))
         kernel = F.avg_pool2d(self.weight, 2, stride=1, padding=1, divisor_override=1)
         return F.conv_transpose2d(x, kernel.flip(2, 3).transpose(0, 1), self.bias, stride=2, padding=1)

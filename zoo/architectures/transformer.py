@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zoo.architectures.layers import attention
+from zoo.architectures.kernels import Dropout, attention
 from zoo.architectures.sequences import Layout
 from zoo.core.errors import ArgumentError
 
@@ -88,7 +88,7 @@ class Transformer(nn.Module):
 class _Block(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float, memory_dim: int | None) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.heads, self.dropout = heads, Dropout(dropout)
         self.triples, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
         if memory_dim:

@@ -11,7 +11,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.base import Denoiser
-from zoo.architectures.layers import UpConv, attention
+from zoo.architectures.kernels import Dropout, GroupNorm, attention
+from zoo.architectures.layers import UpConv
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Fraction, Mark
@@ -69,7 +70,7 @@ class UNet(Denoiser):
             raise ArgumentError("head_width", "it must divide the width of each level with attention.")
         self.channels, self.classes, self.stride = channels, classes, 2 ** (len(widths) - 1)
 
-        norm = partial(nn.GroupNorm, groups, eps=norm_epsilon)
+        norm = partial(GroupNorm, groups, eps=norm_epsilon)
 
         def block(inputs: int, outputs: int, attend: bool) -> Block:
             after = Attention(outputs, head_width or outputs, norm) if attend else nn.Identity()
@@ -162,7 +163,7 @@ class Block(nn.Module):
         self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1)
         self.shift = nn.Linear(embedding, outputs)
         self.norm2 = norm(outputs)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1)
         self.shortcut = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
         self.attention = attention
@@ -186,10 +187,22 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
+        update = self._one_head(tokens) if self.head_width == x.shape[1] else self._heads(tokens)
+        return update.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2) + x
+
+    def _heads(self, tokens: Tensor) -> Tensor:
         q, k, v = self.qkv(tokens).unflatten(2, (3, -1, self.head_width)).transpose(1, 3).unbind(2)
-        mixed = attention(q, k, v).transpose(1, 2).flatten(2)  # (N, H·W, C)
-        update: Tensor = self.out(mixed).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
-        return x + update
+        return torch.as_tensor(self.out(attention(q, k, v).transpose(1, 2).flatten(2)))
+
+    def _one_head(self, tokens: Tensor) -> Tensor:
+        """The key layer folds into the query layer, and the output layer into the value layer.
+
+        The softmax ignores the keys' bias, and passes the values' bias through.
+        """
+        (to_q, to_k, to_v), (q_bias, _, v_bias) = self.qkv.weight.chunk(3), self.qkv.bias.chunk(3)
+        q = F.linear(tokens, to_k.T @ to_q, q_bias @ to_k)
+        v = F.linear(tokens, self.out.weight @ to_v, self.out(v_bias))
+        return attention(q[:, None], tokens[:, None].to(q.dtype), v[:, None]).squeeze(1)
 
 
 class DownConv(nn.Conv2d):

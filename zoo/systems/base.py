@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from zoo.architectures.base import Pretrained
 from zoo.architectures.text import TextEncoder
+from zoo.core.allocator import keep_freed_memory
 from zoo.core.devices import autocast
 from zoo.core.errors import ArgumentError, suggest
 from zoo.core.markers import interface
@@ -138,6 +139,7 @@ class System(nn.Module):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """Runs the networks in evaluation mode, without gradients, at the system's precision."""
+        keep_freed_memory(self.device)
         training = self.training
         self.eval()
         try:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo.core.allocator import keep_freed_memory
 from zoo.core.devices import autocast
 from zoo.core.randomness import Draws, seeded
 from zoo.core.spec import Train
@@ -58,6 +59,7 @@ class Learner:
     def __init__(self, system: System, train: Train, rate: Callable[[int], float] | None = None) -> None:
         self.system, self.train, self.rate, self.step = system.train(), train, rate, 0
         system.precision = train.precision
+        keep_freed_memory(system.device)
         self.objectives = objectives(system)
         self.optimizers = {
             name: phase[name](parameters)
