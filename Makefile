@@ -22,7 +22,8 @@ schema: .venv/installed
 	$(BIN)/zoo reference > docs/reference.md
 
 bench: .venv/installed
-	for system in ddpm ogan directions stackgan m2dm overhead; do $(BIN)/python -m benchmarks.$${system}_speed || exit; done
+	$(BIN)/pip install --quiet -e ".[bench]"
+	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

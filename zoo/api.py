@@ -23,7 +23,7 @@ from zoo.studies.reporting import write_report, write_run_report
 from zoo.training import loop
 from zoo.training.plan import make_plan
 from zoo.training.run import Run
-from zoo.training.scoring import MetricLike, score
+from zoo.training.scoring import Drawing, MetricLike, score
 from zoo.training.weights import open_system
 
 __all__ = [
@@ -143,7 +143,9 @@ def evaluate(
     samples: int | None = None,
     split: str | None = None,
     network: Mapping[str, Any] | None = None,
+    sampler: str | Mapping[str, Any] | None = None,
     seed: int = 0,
+    compile: bool = False,
     precision: Precision = "auto",
     device: str | torch.device = "auto",
 ) -> list[Score]:
@@ -156,7 +158,9 @@ def evaluate(
         samples: Replaces the sample count of each metric.
         split: Replaces the split of each metric.
         network: Replaces the feature network of each metric, as `{"type": "timm_features", "model": ...}`.
+        sampler: Replaces the sampler of a diffusion model, by name or as an entry.
         seed: Seeds the samples and every shuffle.
+        compile: Compiles a DDPM's network first, which pays on long jobs.
         precision: As for `load`. Feature networks always run in fp32.
         device: As for `load`.
     """
@@ -165,7 +169,8 @@ def evaluate(
     given = {"samples": samples, "split": split, "network": network}
     settings = {name: value for name, value in given.items() if value is not None}
     chosen = [metrics] if isinstance(metrics, str | Mapping) else metrics
-    return score(os.fspath(source), chosen, settings, data=_text(data), seed=seed, precision=precision, device=target)
+    drawing = Drawing(precision, sampler, compile)
+    return score(os.fspath(source), chosen, settings, drawing, data=_text(data), seed=seed, device=target)
 
 
 def _path(out: str | os.PathLike[str] | None) -> Path | None:

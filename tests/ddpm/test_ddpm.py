@@ -63,7 +63,7 @@ def test_invariants_a_fresh_network_outputs_zeros_and_its_loss_is_one(seed):
     assert not tensors.predicted_noise.any()
 
 
-@given(st.integers(1, 4), st.integers(1, 4), st.integers(2, 12), st.integers(0, 1000))
+@given(st.integers(1, 4), st.integers(1, 4), st.sampled_from([2, 7, 16, 19]), st.integers(0, 1000))
 def test_invariants_the_fused_upsampling_is_doubling_then_convolution(inputs, outputs, side, seed):
     layer = randomised(UpConv(inputs, outputs), seed).double()
     x = normal(2, inputs, side, side, seed=seed, dtype=torch.float64).requires_grad_()

@@ -2,13 +2,15 @@ from itertools import pairwise
 
 import pytest
 import torch
+from diffusers import UniPCMultistepScheduler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import registry
 from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, normal
-from zoo.samplers import DDIM, Ancestral, DPMSolver
+from zoo.core.errors import SpecError
+from zoo.samplers import DDIM, Ancestral, DPMSolver, UniPC
 from zoo.samplers.base import State
 from zoo.schedules import Cosine, LinearAlpha
 
@@ -94,7 +96,7 @@ def test_ddim_with_full_noise_is_the_small_variance_sampler(schedule, seed):
     assert_close(ddim, Ancestral(variance="small", clip=False)(wavy, schedule, x, stream(seed)))
 
 
-@given(short, seeds, st.sampled_from([DDIM, DPMSolver]))
+@given(short, seeds, st.sampled_from([DDIM, DPMSolver, UniPC]))
 def test_deterministic_samplers_depend_only_on_the_start(schedule, seed, kind):
     x, sampler = stream(seed)(), kind(steps=10)
     assert torch.equal(sampler(wavy, schedule, x, stream(1)), sampler(wavy, schedule, x, stream(2)))
@@ -114,7 +116,7 @@ def test_steps_fall_strictly_from_the_end_of_the_schedule(schedule, steps, spaci
     assert all(t > s for t, s in pairwise(times))
 
 
-@pytest.mark.parametrize("sampler", [DDIM(), DPMSolver()])
+@pytest.mark.parametrize("sampler", [DDIM(), DPMSolver(), UniPC(steps=20)])
 def test_a_small_error_in_the_noise_does_not_ruin_the_cosine_schedule(sampler):
     schedule = Cosine()
     best = oracle(schedule, 0, 0.5)
@@ -124,3 +126,40 @@ def test_a_small_error_in_the_noise_does_not_ruin_the_cosine_schedule(sampler):
 
     x = stream(0)()
     assert_close(sampler(flawed, schedule, x, None), sampler(best, schedule, x, None), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("steps", [4, 10])
+def test_unipc_visits_the_states_that_diffusers_does(steps):
+    schedule, x = LinearAlpha(), stream(0)().view(1, 8)
+    peer = UniPCMultistepScheduler(
+        trained_betas=schedule.variances.numpy(), prediction_type="sample", timestep_spacing="trailing"
+    )
+    peer.set_timesteps(steps)
+    for state, t in zip(
+        UniPC(steps=steps, spacing="uniform").walk(wavy, schedule, x, None), peer.timesteps, strict=False
+    ):
+        assert state.t == t + 1
+        assert_close(state.x, x, atol=1e-4, rtol=0)
+        x = peer.step(wavy(x, state.t), t, x).prev_sample
+
+
+def test_unipc_ends_where_the_line_through_its_last_estimates_meets_no_noise():
+    schedule = LinearAlpha()
+    ratio = schedule.noise / schedule.signal
+    result = UniPC(steps=5, noise_range=(0.2, 9))(
+        lambda x, t: (0.3 + 2 * ratio[t]).expand(8), schedule, stream(0)(), None
+    )
+    assert_close(result, torch.full_like(result, 0.3))
+
+
+@given(schedules, st.integers(1, 8))
+def test_a_noise_range_is_crossed_in_equal_ratios(schedule, steps):
+    *times, last = UniPC(steps=steps, noise_range=(0.2, 10)).times(schedule)
+    wanted = 10 * (0.2 / 10) ** torch.linspace(0, 1, steps, dtype=torch.float64)
+    assert last == 0
+    assert_close((schedule.noise / schedule.signal)[times], wanted, rtol=0.02, atol=0)
+
+
+def test_a_reversed_noise_range_is_refused():
+    with pytest.raises(SpecError, match="lowest comes first"):
+        registry.create("sampler", {"type": "unipc", "noise_range": [20, 0.1]})

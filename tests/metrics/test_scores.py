@@ -71,6 +71,19 @@ def test_the_distance_grows_with_blur_and_noise(real_data, resnet18):
     assert "singular" in same.caveats[1]
 
 
+def test_another_sampler_is_scored_and_recorded(run, zoo):
+    ddpm, entry = registry.train(TINY_DDPM, "ddpm"), {"type": "unipc", "steps": 3, "noise_range": [0.2, 5]}
+    metric = {"type": "frechet", "network": COLOURS, "samples": 8}
+    (own,), (other,) = (registry.evaluate(ddpm, [metric], sampler=sampler) for sampler in (None, entry))
+    (printed,) = json.loads(
+        zoo("eval", "ddpm", "--metric", json.dumps(metric), "--sampler", json.dumps(entry), "--json")
+    )
+    assert own.value != other.value == printed["value"]
+    assert other.protocol["sampler"] == printed["protocol"]["sampler"]
+    assert (own.protocol["sampler"]["class"], other.protocol["sampler"]["noise_range"]) == ("DDIM", [0.2, 5])
+    assert "holds no model" in zoo("eval", save(normal(2, 3, 8, 8), "files"), "--sampler", "ddim", status=2)
+
+
 def test_timm_features_are_timms_own_with_its_preprocessing(resnet18):
     import timm
 

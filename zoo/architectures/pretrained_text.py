@@ -15,6 +15,7 @@ from torch import Tensor
 from zoo.architectures.base import Pretrained
 from zoo.architectures.text import FixedEncoder
 from zoo.core.catalogue import register
+from zoo.core.devices import sent
 from zoo.core.errors import ZooError
 from zoo.core.files import atomic, cache_folder
 from zoo.core.hashing import json_fingerprint, state_fingerprint
@@ -120,14 +121,14 @@ class PretrainedText(FixedEncoder, Pretrained):
             return self.blank.expand(len(sentences), -1)
         cached = all(sentence in self._rows for sentence in sentences)
         found = self._table[[self._rows[sentence] for sentence in sentences]] if cached else self._embed(sentences)
-        return found.to(self.mean.device)
+        return sent(found, self.mean.device)
 
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
         if self.mean.is_meta:
             features = self.blank.expand(len(sentences), TYPICAL_TOKENS, -1)
             return features, features.new_ones(features.shape[:2], dtype=torch.bool)
         output, mask = self._run(sentences)
-        return output.last_hidden_state.to(self.mean.device), mask.to(self.mean.device)
+        return sent(output.last_hidden_state, self.mean.device), sent(mask, self.mean.device)
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
         limit, tokenizer = self._limit(), self._model().tokenizer
@@ -155,7 +156,7 @@ class PretrainedText(FixedEncoder, Pretrained):
         tokens = tokenizer(
             list(sentences), padding=True, truncation=True, max_length=self._limit(), return_tensors="pt"
         )
-        ids, mask = tokens["input_ids"].to(device), tokens["attention_mask"].to(device)
+        ids, mask = sent(tokens["input_ids"], device), sent(tokens["attention_mask"], device)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             return network.to(device)(input_ids=ids, attention_mask=mask), mask.bool()
 

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.devices import sent
+
 
 class Layout:
     """Where each sequence of a batch lies. The lengths stay on the host, so no device is waited for.
@@ -27,8 +29,7 @@ class Layout:
         sizes = np.array(self.lengths)
         owner, position = np.nonzero(np.arange(self.longest) < sizes[:, None])
         columns = torch.from_numpy(np.stack([owner, position, sizes[owner], owner * self.longest + position]))
-        on_device = columns.to(device, non_blocking=device.type == "cuda")
-        self.owner, self.position, self.length, self._cell = on_device.unbind()
+        self.owner, self.position, self.length, self._cell = sent(columns, device).unbind()
         self.is_full = min(self.lengths) == self.longest
 
     def __len__(self) -> int:

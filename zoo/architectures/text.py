@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from zoo.core.catalogue import register
+from zoo.core.devices import sent
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
 from zoo.core.progress import note
@@ -103,7 +104,7 @@ class WordEncoder(TextEncoder):
     def read(self, sentences: Sequence[str]) -> Tensor:
         rows = [[self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)] for sentence in sentences]
         padded = [(row + [PADDING] * self.max_words)[: self.max_words] for row in rows]
-        return torch.tensor(padded).to(self.embedding.weight.device)
+        return sent(torch.tensor(padded), self.embedding.weight.device)
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
         words = [tokenize(sentence) for sentence in sentences]
@@ -114,7 +115,8 @@ class WordEncoder(TextEncoder):
         return remarks
 
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        return self._features(self.read(sentences))
+        longest = max(len(tokenize(sentence)) for sentence in sentences)
+        return self._features(self.read(sentences)[:, : max(longest, 1)])
 
     def forward(self, tokens: Tensor) -> Tensor:
         features, known = self._features(tokens)

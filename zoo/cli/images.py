@@ -7,7 +7,18 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from zoo.cli.motions import Fps, JointNames, MotionWriter, Rig
-from zoo.cli.options import AsJson, Device, Guidance, OutFolder, Precision, Seed, Source, json_or_text
+from zoo.cli.options import (
+    AsJson,
+    Compile,
+    Device,
+    Guidance,
+    OutFolder,
+    Precision,
+    SamplerName,
+    Seed,
+    Source,
+    json_or_text,
+)
 from zoo.cli.pictures import GRID_IMAGES, load_for, new_folder, report
 from zoo.core.errors import ZooError
 
@@ -15,9 +26,6 @@ app = Typer()
 
 TRAJECTORY_IMAGES = 4
 
-SamplerName = Annotated[
-    str | None, Option("--sampler", help="""A sampler's name, or its entry: '{"type": "ddim", "eta": 1}'.""")
-]
 Steps = Annotated[int | None, Option(min=1, help="Steps of the sampler.")]
 
 
@@ -37,6 +45,7 @@ def sample(
     fps: Fps = None,
     rig: Rig = None,
     joint_map: JointNames = None,
+    compile: Compile = False,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -45,6 +54,8 @@ def sample(
     from zoo.systems.motions import MotionSystem, in_chunks
 
     system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
+    if compile:
+        system.compile()
     given = {"text": text, "label": label, "guidance": guidance, "frames": frames}
     options = _options(system, "sample", **given, sampler=_sampler(system, sampler, steps))
     moves, requests = isinstance(system, MotionSystem), max(len(each or ()) for each in (text, label, frames))

@@ -8,9 +8,11 @@ from typer import Argument, Option, Typer
 
 from zoo.cli.options import (
     AsJson,
+    Compile,
     Data,
     Device,
     Precision,
+    SamplerName,
     Seed,
     Settings,
     Source,
@@ -120,7 +122,9 @@ def evaluate(
     data: Data = None,
     network: Annotated[str | None, Option(help="A timm model to use instead of FID's Inception.")] = None,
     weights: Annotated[Path | None, Option(help="A file of the feature network's weights.")] = None,
+    sampler: SamplerName = None,
     seed: Seed = 0,
+    compile: Compile = False,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -136,7 +140,9 @@ def evaluate(
         samples=samples,
         split=split,
         network=features | {"weights": weights} if network or weights else None,
+        sampler=None if sampler is None else json_or_text(sampler),
         seed=seed,
+        compile=compile,
         precision=cast(Any, precision),
         device=device,
     )

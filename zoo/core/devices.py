@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, get_args
 
 import torch
+from torch import Tensor
 
 from zoo.core.distributed import local_processes, local_rank, processes
 from zoo.core.errors import ZooError, suggest
@@ -63,9 +64,14 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any
     return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(precision, device) == "bf16")
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copies a tensor to a device. On CUDA, the host does not wait for the work that is queued there."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def image_chunks(n: int, side: int, device: torch.device, first: int = 0) -> list[range]:
-    """Splits n images into the batches that run fastest: a CPU slows down once they leave its cache."""
+    """Splits n images into batches that are large enough to run at full speed, and no larger."""
     if not isinstance(n, Integral) or n < 1:
         raise ZooError(f"The number of images must be a whole number, at least 1, not {n!r}.")
-    size = max((1 << 15 if device.type == "cpu" else 1 << 19) // side**2, 1)
+    size = max((1 << 16 if device.type == "cpu" else 1 << 19) // side**2, 1)
     return [range(start, min(start + size, first + n)) for start in range(first, first + n, size)]

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.devices import sent
+
 CPU = torch.device("cpu")
 
 
@@ -85,4 +87,4 @@ class SampleNoise:
 
     def __call__(self) -> Tensor:
         noise = np.stack([stream.standard_normal(self.shape, dtype=np.float32) for stream in self.streams])
-        return torch.from_numpy(noise).to(self.device)
+        return sent(torch.from_numpy(noise), self.device)

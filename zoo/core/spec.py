@@ -33,6 +33,8 @@ class Train(Strict):
     """Precision of the networks; "auto" takes bf16 only where the hardware has it natively."""
     device: Annotated[str, Mark.INCIDENTAL] = "auto"
     """A device such as "cpu", "cuda:1" or "mps"; "auto" takes the accelerator if there is one."""
+    compile: Annotated[bool, Mark.INCIDENTAL] = False
+    """Train through torch.compile, which takes a minute or more to start. It applies to DDPM."""
     log_every: Interval = 50
     """Steps between rows of metrics.jsonl."""
     checkpoint_every: Interval = 1000

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from zoo.core.devices import sent
 from zoo.core.markers import interface
 
 COVERED = 0.999
@@ -74,8 +75,8 @@ def apply_edits(edits: Sequence[Edit], images: Tensor, coefficients: Tensor) -> 
     Returns:
         The edited images, unclipped, and a mask (N, 1, S, S) of the pixels that came from inside the source.
     """
-    effects = torch.tensor([[*edit.effect[:4], *edit.effect.colour] for edit in edits])
-    total = (coefficients[:, :, None] * effects.to(coefficients)).sum(1)  # (N, 7); no matmul, so no autocast
+    effects = torch.tensor([[*edit.effect[:4], *edit.effect.colour] for edit in edits], dtype=coefficients.dtype)
+    total = (coefficients[:, :, None] * sent(effects, images.device)).sum(1)  # (N, 7); no matmul, so no autocast
     colour = total[:, 4:] if images.shape[1] == 3 else total[:, 4:].mean(1, keepdim=True)
     images = images + colour[:, :, None, None]
     whole = torch.ones_like(images[:, :1])

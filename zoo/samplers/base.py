@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from zoo.core.errors import ArgumentError
@@ -17,6 +18,7 @@ Denoise = Callable[[Tensor, int], Tensor]
 Noise = Callable[[], Tensor]
 """Draws fresh standard normal noise in the shape of x."""
 Spacing = Literal["uniform", "quadratic", "log_snr"]
+Positions = NDArray[np.float64]
 
 # Below this, x̂_0 from predicted noise is the network's error magnified a thousandfold and more. The cosine
 # schedule starts at 5e-5, from where an unclipped walk never recovers.
@@ -60,8 +62,7 @@ class Sampler:
         """Every state on the way, one for each of `times`. The last step adds no noise."""
         before = None
         for t, s in pairwise(self.times(schedule, start)):
-            x0 = denoise(x, t)
-            now = State(t, x, x0.clamp(-1, 1) if self.clip or schedule.signal[t] < NO_SIGNAL else x0)
+            now = self.estimate(denoise, schedule, x, t)
             yield now
             x, before = self.step(schedule, now, s, before, noise) if s else now.x0, now
         yield State(0, x, x)
@@ -72,15 +73,28 @@ class Sampler:
         count = self.steps or total
         if count > total:
             raise ArgumentError("steps", f"the schedule has only {total} steps. Use at most that many.")
-        fractions = np.arange(1, count + 1) / count
-        if self.spacing == "log_snr" and count > 1:
-            ratios = (schedule.noise[1:] / schedule.signal[1:]).log().numpy()
-            wanted = np.linspace(ratios[0], min(ratios[-1], -np.log(NO_SIGNAL)), count)
-            positions = np.append(np.interp(wanted[:-1], ratios, np.arange(1, total + 1)), total)
-        else:
-            positions = total * fractions ** (2 if self.spacing == "quadratic" else 1)
         # Rounding merges crowded steps, so push them apart again.
-        order = np.arange(1, count + 1)
+        order, positions = np.arange(1, count + 1), self.positions(schedule, count)
         rising = np.maximum.accumulate((positions.round().astype(int) - order).clip(0, total - count)) + order
-        start = total if start is None else start
+        start = int(rising[-1]) if start is None else start
         return [start, *(int(t) for t in rising[::-1] if t < start), 0]
+
+    def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
+        """Where the steps to visit lie, rising and not yet rounded."""
+        if self.spacing == "log_snr" and count > 1:
+            ratios = (schedule.noise / schedule.signal).numpy()
+            return np.append(
+                log_spaced(schedule, ratios[1], min(ratios[-1], 1 / NO_SIGNAL), count)[:-1], schedule.steps
+            )
+        return schedule.steps * (np.arange(1, count + 1) / count) ** (2 if self.spacing == "quadratic" else 1)
+
+    def estimate(self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, t: int) -> State:
+        x0 = denoise(x, t)
+        return State(t, x, x0.clamp(-1, 1) if self.clip or schedule.signal[t] < NO_SIGNAL else x0)
+
+
+def log_spaced(schedule: NoiseSchedule, lowest: float, highest: float, count: int) -> Positions:
+    """The fractional steps at which noise/signal rises geometrically between two values."""
+    ratios = (schedule.noise[1:] / schedule.signal[1:]).log().numpy()
+    wanted = np.linspace(np.log(highest), np.log(lowest), count)[::-1]  # a lone step is the highest
+    return np.asarray(np.interp(wanted, ratios, np.arange(1, schedule.steps + 1)))

@@ -1,13 +1,16 @@
 """Samplers of Gaussian diffusion. x̂_0 is the estimate of the clean image, and z is fresh noise."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from zoo.core.catalogue import register
+from zoo.core.errors import ArgumentError
 from zoo.core.markers import Probability
-from zoo.samplers.base import Noise, Sampler, Spacing, State
+from zoo.samplers.base import Denoise, Noise, Positions, Sampler, Spacing, State, log_spaced
 from zoo.schedules.base import NoiseSchedule, Variance
 
 
@@ -74,9 +77,79 @@ class DPMSolver(Sampler):
     def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         x0 = now.x0
         if before is not None:
-            past, present, future = (math.log(schedule.signal[t] / schedule.noise[t]) for t in (before.t, now.t, s))
+            past, present, future = _lambdas(schedule, before.t, now.t, s)
             x0 = x0 + (future - present) / (2 * (present - past)) * (x0 - before.x0)
         return _transport(schedule, now, s, x0)
+
+
+@register("sampler", "unipc", example={"steps": 10})
+class UniPC(DPMSolver):
+    """The second-order UniPC of Zhao et al. (2023), with their B(h) = e^h − 1.
+
+    Each step is DPM-Solver++(2M)'s, and is taken again once the estimate at its end is known, which costs no call.
+    Unlike the paper's, the last step extrapolates x̂_0 linearly in noise/signal to no noise.
+
+    Args:
+        noise_range: The lowest and the highest noise/signal at which to call the network, with even steps in their
+            logarithm in place of `spacing`. This approximates: the starting noise stands in for x at the highest.
+    """
+
+    def __init__(
+        self,
+        *,
+        steps: PositiveInt | None = 10,
+        spacing: Spacing = "log_snr",
+        noise_range: tuple[PositiveFloat, PositiveFloat] | None = None,
+        clip: bool = False,
+    ) -> None:
+        super().__init__(steps=steps, spacing=spacing, clip=clip)
+        if noise_range and noise_range[0] >= noise_range[1]:
+            raise ArgumentError("noise_range", "the lowest comes first, as in [0.08, 20].")
+        self.noise_range = noise_range and list(noise_range)
+
+    def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
+        if self.noise_range is None:
+            return super().positions(schedule, count)
+        lowest, highest = self.noise_range
+        return log_spaced(schedule, lowest, highest, count)
+
+    def walk(
+        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+    ) -> Iterator[State]:
+        earlier = before = None
+        for t, s in pairwise(self.times(schedule, start)):
+            now = self.estimate(denoise, schedule, x, t)
+            yield now
+            if before is not None:
+                now = now._replace(x=_corrected(schedule, earlier, before, now))
+            x = self.step(schedule, now, s, before, noise) if s else _without_noise(schedule, before, now)
+            earlier, before = before, now
+        yield State(0, x, x)
+
+
+def _corrected(schedule: NoiseSchedule, earlier: State | None, before: State, now: State) -> Tensor:
+    """The step from `before` to `now` again, with x̂_0 averaged over it along the parabola through all three."""
+    if earlier is None:
+        return _transport(schedule, before, now.t, (before.x0 + now.x0) / 2)
+    past, begin, end = _lambdas(schedule, earlier.t, before.t, now.t)
+    h, r = end - begin, (past - begin) / (end - begin)
+    # The first two moments of the share of the step, under the weight e^λ.
+    first = -1 / math.expm1(-h) - 1 / h
+    second = -1 / math.expm1(-h) - 2 * first / h
+    back = (first - second) / (1 - r)
+    mean = before.x0 + back / r * (earlier.x0 - before.x0) + (first - back) * (now.x0 - before.x0)
+    return _transport(schedule, before, now.t, mean)
+
+
+def _without_noise(schedule: NoiseSchedule, before: State | None, now: State) -> Tensor:
+    if before is None:
+        return now.x0
+    past, present = _lambdas(schedule, before.t, now.t)
+    return now.x0 + (now.x0 - before.x0) / math.expm1(present - past)
+
+
+def _lambdas(schedule: NoiseSchedule, *steps: int) -> list[float]:
+    return [math.log(schedule.signal[t] / schedule.noise[t]) for t in steps]
 
 
 def _transport(schedule: NoiseSchedule, now: State, s: int, x0: Tensor, sigma: float = 0.0) -> Tensor:

@@ -12,7 +12,7 @@ from zoo.architectures.base import Pretrained
 from zoo.architectures.text import TextEncoder
 from zoo.core.allocator import keep_freed_memory
 from zoo.core.devices import autocast
-from zoo.core.errors import ArgumentError, suggest
+from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import interface
 from zoo.core.spec import Precision, Spec
 from zoo.datasets.base import Batch, Dataset, Split
@@ -39,11 +39,13 @@ class System(nn.Module):
         trained_on: The fingerprint of its training split, if any.
         needs_data: Whether it trains on the batches of a data set.
         smallest_batch: The fewest examples that it can take a step on.
+        compilable: The networks that `compile` applies to.
         usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
     """
 
     tensors: ClassVar[type[Tensors[Any]]]
     usual_metrics: tuple[str, ...] = ()
+    compilable: tuple[str, ...] = ()
     needs_data = True
     smallest_batch = 1
     spec: Spec | None = None
@@ -127,6 +129,13 @@ class System(nn.Module):
     def preview(self, batch: Batch) -> Mapping[str, Tensor | Clips]:
         """Batches of images, or motions, by name, to watch training by. `batch` is the same few examples each time."""
         return {}
+
+    def compile(self, **options: Any) -> None:  # type: ignore[override]
+        """Compiles its networks in place when they are next called, with the options of `torch.compile`."""
+        if not self.compilable:
+            raise ZooError(f"{type(self).__name__} has no network to compile. Run it without.")
+        for name in self.compilable:
+            self.get_submodule(name).compile(**options)
 
     def freeze(self) -> Self:
         """Fixes the weights and statistics for good. Gradients still flow through to the inputs."""

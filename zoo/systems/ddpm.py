@@ -126,6 +126,7 @@ class DDPM(LatentGenerator):
     """
 
     tensors = DDPMTensors
+    compilable = ("denoiser",)
 
     def __init__(
         self,
@@ -197,7 +198,7 @@ class DDPM(LatentGenerator):
         guidance: float = 1.0,
     ) -> Trajectory:
         """Evenly spread moments of what `sample` does with the same arguments, from noise to the image."""
-        times = self._sampler(sampler).times(self.schedule)
+        times = self.chosen_sampler(sampler).times(self.schedule)
         steps = [times[i] for i in torch.linspace(0, len(times) - 1, moments).round().long().unique()]
         with self.inference():
             kept = [state for state in self._walks(n, seed, 0, sampler, label, guidance) if state.t in steps]
@@ -232,6 +233,13 @@ class DDPM(LatentGenerator):
         with self.inference():
             walks = self._walks(len(blends), seed, 0, sampler, None, 1.0, blends, start, share=n)
             return torch.cat([state.x for state in walks if state.t == 0]).clamp(-1, 1)
+
+    def chosen_sampler(self, sampler: SamplerLike) -> Sampler:
+        """The sampler that a user names, or else its own."""
+        if sampler is None or isinstance(sampler, Sampler):
+            return sampler or self.sampler
+        made: Sampler = create("sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=Sampler)
+        return made
 
     def condition(self, z: Tensor, label: Label = None, first: int = 0) -> Tensor | None:
         if label is None:
@@ -301,7 +309,7 @@ class DDPM(LatentGenerator):
             raise ZooError("Guidance pushes towards a label. Give one, or leave guidance at 1.")
         if guidance != 1 and not self.label_dropout:
             raise ZooError("Guidance needs a model that was trained with system.label_dropout above 0.")
-        chosen, shape = self._sampler(sampler), (self.channels, self.size, self.size)
+        chosen, shape = self.chosen_sampler(sampler), (self.channels, self.size, self.size)
         with progress("sampling", n * len(chosen.times(self.schedule, start))) as advance:
             for chunk in self.chunks(n, first):
                 noise = SampleNoise(seed, [i // share for i in chunk], shape, self.device)
@@ -322,9 +330,3 @@ class DDPM(LatentGenerator):
             return self.schedule.convert(output, self.prediction, "x0", x, t)
 
         return denoise
-
-    def _sampler(self, sampler: SamplerLike) -> Sampler:
-        if sampler is None or isinstance(sampler, Sampler):
-            return sampler or self.sampler
-        made: Sampler = create("sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=Sampler)
-        return made

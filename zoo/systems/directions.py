@@ -52,7 +52,7 @@ class DirectionTensors(Tensors["LatentDirections"]):
     @published
     def single_images(self) -> list[Tensor]:
         """G(z + a_i·w_i) for each edit."""
-        return [self._moved(alone) for alone in self.system.one_at_a_time(self.coefficients)]
+        return self._moved(self.system.one_at_a_time(self.coefficients))
 
     @published
     def single_targets(self) -> list[Tensor]:
@@ -67,7 +67,7 @@ class DirectionTensors(Tensors["LatentDirections"]):
     @published
     def joint_image(self) -> Tensor:
         """G(z + Σ_i a_i·w_i)."""
-        return self._moved(self.coefficients)
+        return self._moved([self.coefficients])[0]
 
     @published
     def joint_target(self) -> Tensor:
@@ -92,8 +92,11 @@ class DirectionTensors(Tensors["LatentDirections"]):
     def _joint(self) -> tuple[Tensor, Tensor]:
         return apply_edits(list(self.system.edits.values()), self.original, self.coefficients)
 
-    def _moved(self, coefficients: Tensor) -> Tensor:
-        return self.system.generator.decode(self.system.walk(self.z, coefficients), self._condition)
+    def _moved(self, walks: list[Tensor]) -> list[Tensor]:
+        """The images under each set of coefficients, from one pass of the generator."""
+        latents = torch.cat([self.system.walk(self.z, coefficients) for coefficients in walks])
+        condition = None if self._condition is None else torch.cat([self._condition] * len(walks))
+        return list(self.system.generator.decode(latents, condition).chunk(len(walks)))
 
 
 EXAMPLE = {

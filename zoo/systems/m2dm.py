@@ -190,6 +190,14 @@ class M2DM(Tokenized):
         """F of packed clean tokens."""
         return self.scorer(tokens, layout, Evidence(self.counts, self.agent))
 
+    def chosen_sampler(self, sampler: SamplerLike) -> TokenSampler:
+        """The sampler that a user names, or else its own."""
+        if sampler is None or isinstance(sampler, TokenSampler):
+            return sampler or self.sampler
+        entry = {"type": sampler} if isinstance(sampler, str) else sampler
+        made: TokenSampler = create("sampler", entry, base=TokenSampler)
+        return made
+
     def sample_tokens(
         self,
         sentences: Sequence[str] | None,
@@ -206,16 +214,14 @@ class M2DM(Tokenized):
                 raise ZooError(f"The model makes motions of 1 to {self.max_frames} frames, not {length!r}.")
         if guidance is not None and not 0 <= guidance < math.inf:
             raise ZooError(f"Guidance is a number from 0 up, not {guidance}. At 1 there is none.")
-        if not isinstance(sampler, TokenSampler | None):
-            sampler = create("sampler", {"type": sampler} if isinstance(sampler, str) else sampler, base=TokenSampler)
-        assert isinstance(sampler, TokenSampler | None)
+        chosen = self.chosen_sampler(sampler)
         tokens: list[Tensor] = []
         with self.inference(), progress("motions", len(lengths)) as advance:
             for chunk in in_chunks(len(lengths)):
                 rows = slice(chunk.start, chunk.stop)
                 layout = Layout(lengths[rows], self.device).grouped(self.tokenizer.stride)
                 noise = SampleNoise(seed, [first + i for i in chunk], (self.max_tokens, 2), self.device)
-                packed = (sampler or self.sampler)(
+                packed = chosen(
                     self._predictor(sentences and sentences[rows], layout, guidance),
                     lambda x0: self.importance(x0, layout),  # noqa: B023
                     self.schedule,

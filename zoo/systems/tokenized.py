@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from zoo.architectures.sequences import Layout
+from zoo.core.devices import sent
 from zoo.core.errors import ArgumentError
 from zoo.core.hashing import state_fingerprint
 from zoo.datasets.base import Dataset
@@ -68,7 +69,7 @@ class TokenTensors(Tensors[Owner]):
     def _features(self) -> Tensor:
         features, frames = self.batch["features"], self._frames
         spare = torch.tensor(self.batch["frames"], device="cpu") - torch.tensor(frames.lengths, device="cpu")
-        start = self.draws.integers("start", 1 << 30) % (spare.to(features.device, non_blocking=features.is_cuda) + 1)
+        start = self.draws.integers("start", 1 << 30) % (sent(spare, features.device) + 1)
         rows = frames.owner * features.shape[1] + start[frames.owner] + frames.position
         return frames.pad(features.flatten(0, 1).index_select(0, rows))
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.devices import sent
 from zoo.core.distributed import local_processes, processes, rank
 from zoo.core.randomness import Draws, derive_seed
 from zoo.core.spec import Train
@@ -53,8 +54,7 @@ def batches(
 
 
 def moved(batch: Batch, device: torch.device) -> Batch:
-    asynchronous = device.type == "cuda"
-    return {k: v.to(device, non_blocking=asynchronous) if isinstance(v, Tensor) else v for k, v in batch.items()}
+    return {name: sent(value, device) if isinstance(value, Tensor) else value for name, value in batch.items()}
 
 
 def _pinned(batch: Batch, device: torch.device) -> Batch:

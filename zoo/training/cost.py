@@ -42,6 +42,12 @@ class _NoModules(nullcontext[None]):
         pass
 
 
+def flop_counter() -> FlopCounterMode:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = _NoModules()  # type: ignore[assignment]
+    return counter
+
+
 def dry_run(resolved: Resolved) -> Cost:
     """Runs the networks and losses of a spec, and of its stages, once."""
     spec, size = resolved.spec, resolved.spec.train.batch_size
@@ -51,10 +57,8 @@ def dry_run(resolved: Resolved) -> Cost:
     system = parts.system
     trains = not spec.weights and (batch or not system.needs_data)
     tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
-    counter = FlopCounterMode(display=False)
-    counter.mod_tracker = _NoModules()  # type: ignore[assignment]
     try:
-        with counter:
+        with flop_counter() as counter:
             for objective in objectives(system) if trains else []:
                 objective.backward(tensors, "fp32")
     except (RuntimeError, ValueError) as error:

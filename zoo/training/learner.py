@@ -68,6 +68,8 @@ class Learner:
         }
         self._rates = {name: [g["lr"] for g in optimizer.param_groups] for name, optimizer in self.optimizers.items()}
         self.average = None if train.ema is None else Average(system, train.ema)
+        if train.compile:
+            system.compile()
 
     @property
     def result(self) -> System:

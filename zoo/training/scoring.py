@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,7 +13,7 @@ from zoo.core.document import REMOVE
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.models import model_of
 from zoo.core.resolving import resolve, swap_data
-from zoo.core.spec import Spec
+from zoo.core.spec import Precision, Spec
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
@@ -25,20 +25,37 @@ MetricLike = str | Mapping[str, Any]
 PUBLISHED_NAMES = {"fid": "frechet", "is": "inception_score", "nll": "bits_per_dim"}
 
 
+class Drawing(NamedTuple):
+    """How a system draws the samples that are scored."""
+
+    precision: Precision
+    sampler: str | Mapping[str, Any] | None
+    compile: bool
+
+    def apply_to(self, system: Any) -> None:
+        system.precision = self.precision
+        if self.sampler is not None:
+            if not hasattr(system, "chosen_sampler"):
+                raise ZooError(f'A "{system.spec.system.type}" system takes no sampler.')
+            system.sampler = system.chosen_sampler(self.sampler)
+        if self.compile:
+            system.compile()
+
+
 def score(
     source: str,
     metrics: Sequence[MetricLike],
     settings: Mapping[str, Any],
+    drawing: Drawing,
     *,
     data: str | None,
     seed: int,
-    precision: Any,
     device: torch.device,
 ) -> list[Score]:
     """Scores a source as `evaluate` describes. `settings` go to each metric that takes them."""
     if holds_model(source):
         system: Any = open_system(source).to(device)
-        system.precision = precision
+        drawing.apply_to(system)
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
         spec = (
             resolve(run.spec_file, _without_loggers(system.spec)).spec if run.spec_file.is_file() else system.spec
@@ -46,6 +63,8 @@ def score(
         shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
         dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
         subject = Subject(system, dataset, seed, replaced=data is not None)
+    elif drawing.sampler is not None or drawing.compile:
+        raise ZooError(f"{source} holds no model, so it has no sampler and nothing to compile.")
     else:
         shape, listed = native_shape(Path(source)), {}
         system = ImageFiles(Path(source), shape["size"], shape["channels"], device)

@@ -1,17 +1,19 @@
-"""The paper-size MI-StackGAN step and its memory, beside the literal transcription that the tests use."""
+"""The paper-size MI-StackGAN step, beside the literal transcription that the tests check it against."""
 
-import resource
-import sys
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 
-from benchmarks.timing import BF16, DEVICE, compare, our_step, print_machine, tuned
+from benchmarks.speed.steps import built, our_step, random_batch
+from benchmarks.speed.timing import DEVICE, compare, tuned
 from tests.oracles.stackgan import LiteralStackGAN
 
+SPEC = "specs/mi_stackgan_char_cnn_rnn.json"
 
-def literal_step(system, batch, tune):
-    literal = LiteralStackGAN(system)
+
+def literal_step(spec, overrides, tune):
+    literal, batch = LiteralStackGAN(built(spec, overrides)), random_batch(spec, overrides)
     d, g, t = (torch.optim.Adam(weights.values(), 2e-4, (0.5, 0.999)) for weights in (literal.d, literal.g, literal.t))
     average = [weight.detach().clone() for weight in literal.g.values()]
 
@@ -35,17 +37,7 @@ def literal_step(system, batch, tune):
     return work
 
 
-def main():
-    system, batch, step = our_step("specs/mi_stackgan_char_cnn_rnn.json", {})
-    step()
-    step()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"\nMI-StackGAN: the process peaks at {peak / 1e9:.1f} GB over two steps")
-    precisions = {"literal, fp32": False} | ({"literal, bf16": True} if BF16 else {})
-    peers = {name: literal_step(system, batch, tune) for name, tune in precisions.items()}
-    compare("MI-StackGAN: a training step, 128 px, batch 24", step, peers, rounds=2)
-
-
-if __name__ == "__main__":
-    print_machine()
-    main()
+def lines():
+    for batch in (24, 7):
+        ours, theirs = (partial(step, SPEC, {"train.batch_size": batch}) for step in (our_step, literal_step))
+        yield compare(f"MI-StackGAN: a step, paper size, batch {batch}", ours, theirs, (4, 1.6))
