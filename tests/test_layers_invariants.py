@@ -4,6 +4,7 @@ import torch.nn.functional as F
 
 from tests.support import normal
 from zoo.architectures.kernels import Dropout, GroupNorm, attention
+from zoo.architectures.strided import DoublingConv, HalvingConv
 from zoo.architectures.unet import Attention
 from zoo.core.randomness import seeded
 
@@ -58,3 +59,15 @@ def test_folded_attention_has_the_values_and_gradients_of_the_four_layers():
     q, k, v = layer.qkv(layer.norm(x).flatten(2).mT).chunk(3, 2)
     literal = x + layer.out((q @ k.mT / 8**0.5).softmax(2) @ v).mT.view(x.shape)
     torch.testing.assert_close(*(with_gradients(y, [x, *layer.parameters()]) for y in (layer(x), literal)))
+
+
+@pytest.mark.parametrize("kernel", [4, 5])
+@pytest.mark.parametrize(("kind", "plain"), [(HalvingConv, torch.nn.Conv2d), (DoublingConv, torch.nn.ConvTranspose2d)])
+def test_strided_convolutions_have_pytorchs_values_and_gradients_by_either_route(kind, plain, kernel):
+    with seeded("convolution"):
+        layer = kind(3, 5, kernel).double().to(memory_format=torch.channels_last)
+    x = normal(2, 3, 6, 6, dtype=torch.float64).requires_grad_()
+    expected = with_gradients(plain.forward(layer, x), [x, *layer.parameters()])
+    for y in (layer(x), layer.by_patches(x)):
+        assert y.is_contiguous(memory_format=torch.channels_last)
+        torch.testing.assert_close(with_gradients(y, [x, *layer.parameters()]), expected)

@@ -64,7 +64,7 @@ def test_diff_shows_the_change_and_its_cost(zoo, write):
         "train.batch_size": {"a": 4, "b": 8},
     }
     assert found["parameters"]["b"] - found["parameters"]["a"] == 3 * 32
-    assert found["flops"]["b"] == 2 * found["flops"]["a"]
+    assert found["flops"]["b"] == pytest.approx(2 * found["flops"]["a"], rel=0.01)  # folding weights is done once
     assert "(+96)" in zoo("diff", "a.json", "b.json")
 
 

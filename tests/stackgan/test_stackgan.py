@@ -74,7 +74,9 @@ def test_the_word_encoder_keeps_the_commonest_words_and_ignores_padding():
     assert list(encoder.numbers) == ["a", "on", "background"]
     tokens = encoder.read(["on a background"])
     assert_close(encoder(tokens), encoder(tokens[:, :3]))
-    assert encoder.words(["on a hill"])[1].tolist() == [[True, True, False, False, False, False]]
+    short, longer = encoder.words(["on a hill"]), encoder.words(["on a hill", "a " * 7])
+    assert (short[1].tolist(), longer[1][0].tolist()) == ([[True, True, False]], [True, True, *[False] * 4])
+    assert_close(short[0], longer[0][:1, :3])
     assert "first 6 words" in encoder.remarks(["a " * 7])[0]
 
 

@@ -104,7 +104,7 @@ def test_divergence_in_one_process_stops_both(pair):
 
 
 def test_scores_count_each_sample_once(pair):
-    entry = {"network": {"type": "corner"}, "samples": 300}
+    entry = {"network": {"type": "corner"}, "samples": 1000}
     metrics = {"frechet": {"type": "frechet"} | entry, "kid": {"type": "kid", "subsets": 2} | entry}
     spec = spec_of("ogan", steps=1) | {"metrics": metrics}
     shares = pair(pairs.count_scored, spec, "run")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm as spectrally_normalised
 
 from zoo.architectures.base import Encoder, Generator
+from zoo.architectures.strided import DoublingConv, HalvingConv
 from zoo.core.catalogue import register
 from zoo.core.markers import Default, Probability
 
@@ -54,11 +55,9 @@ class DCGANGenerator(Generator):
         super().__init__()
         self.size, self.channels, self.latent_dim = size, channels, latent_dim
         widths = _widths(size, width)[::-1]
-        padding = (kernel - 1) // 2
         self.project = _initialised(nn.Linear(latent_dim, 16 * widths[0]))
         self.convs = nn.ModuleList(
-            _initialised(nn.ConvTranspose2d(inputs, outputs, kernel, 2, padding, output_padding=kernel % 2))
-            for inputs, outputs in pairwise([*widths, channels])
+            _initialised(DoublingConv(inputs, outputs, kernel)) for inputs, outputs in pairwise([*widths, channels])
         )
         modulated = normalization == "self_modulated"
         self.norms = nn.ModuleList(
@@ -111,8 +110,7 @@ class DCGANEncoder(Encoder):
             "none": nn.Identity,
         }
         self.convs = nn.ModuleList(
-            _initialised(nn.Conv2d(inputs, outputs, kernel, 2, (kernel - 1) // 2))
-            for inputs, outputs in pairwise([channels, *widths])
+            _initialised(HalvingConv(inputs, outputs, kernel)) for inputs, outputs in pairwise([channels, *widths])
         )
         self.norms = nn.ModuleList([nn.Identity(), *map(norms[normalization], widths[1:])])
         self.project = _initialised(nn.Linear(16 * widths[-1], latent_dim))

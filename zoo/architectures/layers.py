@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zoo.architectures.strided import conv_transpose
+
 
 class UpConv(nn.Conv2d):
     """Nearest-neighbour doubling followed by a 3×3 convolution.
@@ -21,7 +23,7 @@ class UpConv(nn.Conv2d):
         if x.numel() < self.FEWEST_PIXELS * self.in_channels:
             return super().forward(F.interpolate(x, scale_factor=2.0))
         kernel = F.avg_pool2d(self.weight, 2, stride=1, padding=1, divisor_override=1)
-        return F.conv_transpose2d(x, kernel.flip(2, 3).transpose(0, 1), self.bias, stride=2, padding=1)
+        return conv_transpose(x, kernel.flip(2, 3).transpose(0, 1), self.bias, padding=1)
 
 
 class ConditionedConv(nn.Conv2d):

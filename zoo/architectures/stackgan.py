@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.layers import ConditionedConv, UpConv
+from zoo.architectures.strided import HalvingConv
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Default, interface
@@ -186,7 +187,7 @@ class Scale(nn.Module):
         widths = [width * each // 4 for each in _doublings(4, side // 2)]
         self.body = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2, inplace=True))
         for inputs, outputs in pairwise(widths):
-            self.body.extend([nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False), _norm_leak(outputs)])
+            self.body.extend([HalvingConv(inputs, outputs, 4, bias=False), _norm_leak(outputs)])
         for inputs, outputs in pairwise(widths[:2:-1]):
             self.body.extend([_conv(inputs, outputs), _norm_leak(outputs)])
         top = min(widths[-1], 8 * width)

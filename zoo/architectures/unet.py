@@ -188,7 +188,7 @@ class Attention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
         update = self._one_head(tokens) if self.head_width == x.shape[1] else self._heads(tokens)
-        return update.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2) + x
+        return x + update.view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)
 
     def _heads(self, tokens: Tensor) -> Tensor:
         q, k, v = self.qkv(tokens).unflatten(2, (3, -1, self.head_width)).transpose(1, 3).unbind(2)

@@ -68,14 +68,13 @@ class MotionWriter:
         from zoo.motion.joint_maps import JointMap
         from zoo.motion.rigs import read_rig
 
-        self.system, self.fps, self.rig = system, fps or system.fps, rig
+        self.system, self.fps = system, fps or system.fps
         try:
             self.joint_map: Any = TypeAdapter(JointMap | None).validate_python(joint_map and json_or_text(joint_map))
         except ValidationError as error:
             example = """'{"left_foot": "LeftToe"}'"""
             raise ZooError(f"--joint-map {joint_map}: write cmu, mixamo, or names as in {example}.") from error
-        if rig:
-            read_rig(rig, system.skeleton, self.joint_map)  # so that a wrong one costs no sampling
+        self.rig = read_rig(rig, system.skeleton, self.joint_map) if rig else None
 
     def write(self, motions: Iterable[Any], texts: Sequence[str], folder: Path, as_json: bool) -> None:
         import numpy as np
@@ -89,7 +88,7 @@ class MotionWriter:
         for count, joints in enumerate(motions, start=1):
             stem = (mark_output(folder) if count == 1 else folder) / f"{count - 1:05d}"
             written = resample(joints.cpu(), system.fps, self.fps)
-            write_bvh(stem.with_suffix(".bvh"), written, system.skeleton, self.fps, self.rig, self.joint_map)
+            write_bvh(stem.with_suffix(".bvh"), written, system.skeleton, self.fps, self.rig)
             np.save(stem.with_suffix(".npy"), written.numpy())
             if texts:
                 stem.with_suffix(".txt").write_text(texts[(count - 1) % len(texts)] + "\n", encoding="utf-8")

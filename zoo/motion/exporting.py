@@ -25,14 +25,14 @@ def write_bvh(
     joints: Tensor,
     skeleton: Skeleton,
     fps: float,
-    rig: Path | None = None,
+    rig: Path | Rig | None = None,
     joint_map: JointMap | None = None,
 ) -> None:
     """Writes joints (F, J, 3) in metres, one frame of the file for each.
 
     Args:
         rig: A BVH file whose names, hierarchy, offsets, unit and vertical axis are kept; the motion is scaled to its
-            legs. None writes the skeleton itself, in metres.
+            legs. For many motions, give what `read_rig` made of it. None writes the skeleton itself, in metres.
         joint_map: The rig's joints; None takes the map that fits.
     """
     skeleton.check(joints)
@@ -41,8 +41,9 @@ def write_bvh(
         raise ZooError(f"{path} cannot be written: the motion has NaN or infinite values, or legs of no length.")
     if not 0 < fps < math.inf:
         raise ZooError(f"A frame rate must be above 0, not {fps:g}.")
-    target = own_rig(joints, skeleton) if rig is None else read_rig(rig, skeleton, joint_map)
-    write_take(_retarget(joints, skeleton, fps, target), path)
+    if not isinstance(rig, Rig):
+        rig = own_rig(joints, skeleton) if rig is None else read_rig(rig, skeleton, joint_map)
+    write_take(_retarget(joints, skeleton, fps, rig), path)
 
 
 def _retarget(joints: Tensor, skeleton: Skeleton, fps: float, rig: Rig) -> Take:

@@ -130,7 +130,7 @@ class System(nn.Module):
         """Batches of images, or motions, by name, to watch training by. `batch` is the same few examples each time."""
         return {}
 
-    def compile(self, **options: Any) -> None:  # type: ignore[override]
+    def compile(self, **options: Any) -> None:
         """Compiles its networks in place when they are next called, with the options of `torch.compile`."""
         if not self.compilable:
             raise ZooError(f"{type(self).__name__} has no network to compile. Run it without.")
