@@ -30,6 +30,7 @@ def test_bf16_group_norm_has_the_values_and_gradients_of_its_formula(channels, s
     groups = x.double().reshape(2, 2, -1)
     standard = (groups - groups.mean(2, keepdim=True)) / (groups.var(2, correction=0, keepdim=True) + 1e-5).sqrt()
     exact, ours = standard.view(x.shape) * norm.weight[:, None, None] + norm.bias[:, None, None], norm(x)
+    assert GroupNorm(2, channels).bfloat16()(x).dtype is x.dtype
     assert (ours.dtype, ours.stride()) == (x.dtype, x.stride())
     for found, expected in zip(*(with_gradients(y, [x, *norm.parameters()]) for y in (ours, exact)), strict=True):
         assert (found - expected).norm() < 0.02 * expected.norm()
@@ -71,3 +72,16 @@ def test_strided_convolutions_have_pytorchs_values_and_gradients_by_either_route
     for y in (layer(x), layer.by_patches(x)):
         assert y.is_contiguous(memory_format=torch.channels_last)
         torch.testing.assert_close(with_gradients(y, [x, *layer.parameters()]), expected)
+
+
+@pytest.mark.parametrize(("kind", "inputs", "outputs", "side"), [(HalvingConv, 8, 256, 8), (DoublingConv, 256, 8, 4)])
+def test_deep_strided_convolutions_in_bf16_are_exact_to_its_rounding(kind, inputs, outputs, side):
+    with seeded("convolution"):
+        layer = kind(inputs, outputs, 4).to(memory_format=torch.channels_last)
+    x = normal(2, inputs, side, side).bfloat16().requires_grad_()
+    with torch.autocast("cpu"):
+        ours = layer(x)
+        assert torch.equal(ours, layer.by_patches(x))
+    both = (with_gradients(y, [x, *layer.parameters()]) for y in (ours, layer(x.float())))
+    for found, expected in zip(*both, strict=True):
+        assert (found - expected).norm() < 0.01 * expected.norm()

@@ -9,16 +9,19 @@ from importlib import import_module
 
 import torch
 
-from benchmarks.speed.table import HEADER
+from benchmarks.speed.table import HEADER, data_folder
 from benchmarks.speed.timing import BF16, DEVICE, peak_flops
 
 COMPARISONS = ["ddpm", "directions", "stackgan", "ogan", "m2dm", "equal_kid", "equal_frechet"]
 OWN_TABLES = ["overhead", "features"]
+DATA = {"equal_kid": "cifar10", "equal_frechet": "fashion_mnist"}
 
 
 def main(parts):
     if unknown := set(parts) - {*COMPARISONS, *OWN_TABLES}:
         sys.exit(f"There is no {', '.join(unknown)}. Choose from: {' '.join(COMPARISONS + OWN_TABLES)}")
+    for part in DATA.keys() & set(parts):
+        data_folder(DATA[part])
     name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else torch.cpu.get_capabilities().get("cpu_name")
     print(f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}, Python {platform.python_version()}")
     peak = peak_flops()

@@ -23,10 +23,10 @@ COMMANDS = {"--help": 0.25, "list": 1.5, "check specs/ddpm.json": 3, "check spec
 
 def brief(spec, steps):
     """Overrides that cut a spec's training, and its stages', to a few steps without scores."""
-    stages = ["", *(f"stages.{name}." for name in registry.resolve(spec).stages)]
-    return {
-        f"{stage}{key}": value for stage in stages for key, value in (("train.steps", steps), ("metrics", "$remove"))
-    }
+    resolved, changes = registry.resolve(spec), {}
+    for place, part in {"": resolved, **{f"stages.{name}.": each for name, each in resolved.stages.items()}}.items():
+        changes |= {f"{place}train.steps": steps} | {f"{place}metrics.{name}": "$remove" for name in part.metrics}
+    return changes
 
 
 def python(*arguments):

@@ -120,7 +120,8 @@ def _resident(field: str) -> int:
 
 
 def _flops() -> int:
-    return _counted(_mine["work"])
+    with torch.compiler.set_stance("force_eager"):
+        return _counted(_mine["work"])
 
 
 def _counted(work: Work) -> int:

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import registry
 from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, normal
-from zoo.core.errors import SpecError
+from zoo.core.errors import ArgumentError, SpecError
 from zoo.samplers import DDIM, Ancestral, DPMSolver, UniPC
 from zoo.samplers.base import State
 from zoo.schedules import Cosine, LinearAlpha
@@ -116,7 +116,7 @@ def test_steps_fall_strictly_from_the_end_of_the_schedule(schedule, steps, spaci
     assert all(t > s for t, s in pairwise(times))
 
 
-@pytest.mark.parametrize("sampler", [DDIM(), DPMSolver(), UniPC(steps=20)])
+@pytest.mark.parametrize("sampler", [DDIM(), DPMSolver(), UniPC()])
 def test_a_small_error_in_the_noise_does_not_ruin_the_cosine_schedule(sampler):
     schedule = Cosine()
     best = oracle(schedule, 0, 0.5)
@@ -163,3 +163,14 @@ def test_a_noise_range_is_crossed_in_equal_ratios(schedule, steps):
 def test_a_reversed_noise_range_is_refused():
     with pytest.raises(SpecError, match="lowest comes first"):
         registry.create("sampler", {"type": "unipc", "noise_range": [20, 0.1]})
+
+
+def test_a_noise_range_is_never_left():
+    schedule = LinearAlpha()
+    ratio = schedule.noise / schedule.signal
+    within = [t for t in range(1000, 0, -1) if 0.2 <= ratio[t] <= 10]
+    every = UniPC(steps=None, noise_range=(float(ratio[within[-1]]), float(ratio[within[0]]))).times(schedule)
+    assert every == [*within, 0]
+    for sampler in (UniPC(steps=900, noise_range=(0.2, 10)), UniPC(noise_range=(200, 300))):
+        with pytest.raises(ArgumentError, match="steps to visit"):
+            sampler.times(schedule)

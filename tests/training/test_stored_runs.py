@@ -16,9 +16,11 @@ def test_every_system_has_a_stored_run_of_this_format():
 
 
 @pytest.mark.parametrize("archive", ARCHIVES)
-def test_a_stored_run_draws_what_it_drew_and_resumes(archive):
+def test_a_stored_run_draws_what_it_drew_stays_finished_and_resumes(archive, capsys):
     with tarfile.open(FOLDER / archive) as tar:
         tar.extractall(filter="data")
     np.testing.assert_allclose(drawn("run"), np.load("sample.npy"), atol=1e-3)
+    registry.train("run")
+    assert "already finished" in capsys.readouterr().err
     run = registry.train("run", overrides={"train.steps": 3})
     assert [row["step"] for row in run.metrics if "seconds/step" in row] == [1, 2, 3]

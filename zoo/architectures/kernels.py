@@ -29,7 +29,9 @@ class GroupNorm(nn.GroupNorm):
         # On large maps, the forward kernel runs along all the channels and so is spared.
         spared = not x.requires_grad and x.shape[2:].numel() >= LARGE_MAP
         if x.is_cpu and x.dtype is torch.bfloat16 and ragged and not spared:
-            return super().forward(x.float()).to(x.dtype)
+            return F.group_norm(x.float(), self.num_groups, self.weight.float(), self.bias.float(), self.eps).to(
+                x.dtype
+            )
         return super().forward(x)
 
 

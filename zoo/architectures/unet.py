@@ -186,7 +186,9 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.norm(x).permute(0, 2, 3, 1).flatten(1, 2)  # (N, H·W, C), a view when channels are last
+        tokens = (
+            self.norm(x).permute(0, 2, 3, 1).flatten(1, 2).contiguous()
+        )  # (N, H·W, C), a view when channels are last
         update = self._one_head(tokens) if self.head_width == x.shape[1] else self._heads(tokens)
         return x + update.view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)
 

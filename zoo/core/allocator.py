@@ -7,8 +7,9 @@ from functools import cache
 
 import torch
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 KEPT_BYTES = 2**31 - 1
+USER_SETTINGS = {"GLIBC_TUNABLES", "MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "MALLOC_MMAP_MAX_"}
 
 
 @cache
@@ -17,7 +18,8 @@ def keep_freed_memory(device: torch.device) -> None:
 
     By default it hands them back to the system, which must then clear their pages again at every step.
     """
-    configured = {"GLIBC_TUNABLES", "MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & os.environ.keys()
+    configured = USER_SETTINGS & os.environ.keys()
     if device.type == "cpu" and platform.libc_ver()[0] == "glibc" and not configured:
-        for setting in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, KEPT_BYTES)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)  # a threshold would not do: before 2.35, glibc caps that at 32 MB
+        libc.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)

@@ -38,8 +38,8 @@ class Sampler:
     """Walks from x_T to x_0. A subclass defines `step`.
 
     Args:
-        steps: Calls of the network; null visits every step of the schedule.
-        spacing: Visit steps evenly in t, in sqrt(t), or in the log signal-to-noise ratio. All start at T.
+        steps: Calls of the network; null visits every step that it may.
+        spacing: Visit steps evenly in t, in sqrt(t), or in the log signal-to-noise ratio.
         clip: Clip each estimate of x_0 to [−1, 1]. Where the signal is under 0.001, it always is.
     """
 
@@ -69,15 +69,21 @@ class Sampler:
 
     def times(self, schedule: NoiseSchedule, start: int | None = None) -> list[int]:
         """The steps to visit, strictly falling from `start` to 0."""
-        total = schedule.steps
-        count = self.steps or total
-        if count > total:
-            raise ArgumentError("steps", f"the schedule has only {total} steps. Use at most that many.")
+        reach = self.reach(schedule)
+        count = self.steps or len(reach)
+        if count > len(reach):
+            raise ArgumentError("steps", f"the schedule has only {len(reach)} steps to visit. Use at most that many.")
         # Rounding merges crowded steps, so push them apart again.
         order, positions = np.arange(1, count + 1), self.positions(schedule, count)
-        rising = np.maximum.accumulate((positions.round().astype(int) - order).clip(0, total - count)) + order
+        rising = (
+            np.maximum.accumulate((positions.round().astype(int) - order).clip(reach[0] - 1, reach[-1] - count)) + order
+        )
         start = int(rising[-1]) if start is None else start
         return [start, *(int(t) for t in rising[::-1] if t < start), 0]
+
+    def reach(self, schedule: NoiseSchedule) -> range:
+        """The steps that it may visit."""
+        return range(1, schedule.steps + 1)
 
     def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
         """Where the steps to visit lie, rising and not yet rounded."""

@@ -107,6 +107,12 @@ class UniPC(DPMSolver):
             raise ArgumentError("noise_range", "the lowest comes first, as in [0.08, 20].")
         self.noise_range = noise_range and list(noise_range)
 
+    def reach(self, schedule: NoiseSchedule) -> range:
+        if self.noise_range is None:
+            return super().reach(schedule)
+        first, last = self.positions(schedule, 2).round().astype(int)
+        return range(first, last + 1)
+
     def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
         if self.noise_range is None:
             return super().positions(schedule, count)

@@ -148,8 +148,8 @@ class DDPM(LatentGenerator):
             raise ArgumentError("size", f"{message} Use {nearest}, or give the denoiser fewer levels.")
         if denoiser.channels != channels:
             raise ArgumentError("denoiser.channels", f'the images have {channels}. Write "${{data.channels}}".')
-        if (sampler.steps or 0) > schedule.steps:
-            raise ArgumentError("sampler.steps", f"the schedule has only {schedule.steps}. Use at most that.")
+        if (sampler.steps or 0) > (most := len(sampler.reach(schedule))):
+            raise ArgumentError("sampler.steps", f"the schedule has only {most} to visit. Use at most that.")
         self.denoiser, self.schedule, self.sampler = denoiser, schedule, sampler
         self.prediction, self.label_dropout = prediction, label_dropout
         self.class_names: list[str] = []

@@ -16,7 +16,7 @@ from zoo.core.models import stages_of
 from zoo.core.progress import note
 from zoo.core.resolving import Resolved, resolve_stored
 from zoo.core.spec import Spec
-from zoo.core.views import binding, essential
+from zoo.core.views import binding, essential, portable
 from zoo.datasets.base import Split
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.systems.base import System
@@ -70,14 +70,17 @@ class Plan:
             place = ("system", *error.argument.split("."))
             raise SpecError([self.resolved.problem(place, error.reason)]) from error
 
+    def is_recorded(self, run: Run) -> bool:
+        """Whether a run that fits also has the same length, intervals and metrics."""
+        return portable(_trained_spec(run)) | {"metrics": run.record["spec"]["metrics"]} == portable(self.spec)
+
     def check_fits(self, run: Run) -> None:
         """Refuses a folder that holds anything but this run, at this length or less."""
         if run.is_foreign:
             raise ZooError(f"{run.path} holds other files and is not a run. Choose another --out.")
         if not run.has_progress:
             return
-        # Resolved afresh, so that a parameter added since then, with its default, is no difference.
-        before = essential(resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec)
+        before = essential(_trained_spec(run))
         changes = [
             f"{dotted(place)}: {_shown(old)} → {_shown(new)}"
             for place, old, new in differences(before, essential(self.spec))
@@ -91,6 +94,11 @@ class Plan:
         if run.last_step > self.spec.train.steps:
             advice = f"Set train.steps to {run.last_step} or more, or choose another --out."
             raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
+
+
+def _trained_spec(run: Run) -> Spec:
+    """Resolved afresh, so that a parameter added since then, with its default, is no difference."""
+    return resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec
 
 
 def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:

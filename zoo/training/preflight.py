@@ -30,8 +30,6 @@ def _problems(plan: Plan, device: torch.device, with_stages: bool) -> list[Probl
     if (needed := training_bytes(plan, device)) > (present := memory_of(device)):
         sizes = f"its weights, gradients, average and optimiser state take {gigabytes(needed)}"
         problems.append(problem(("system",), f"{sizes}, and {device} has {gigabytes(present)}. Make it smaller."))
-    if train.compile and not plan.parts.system.compilable:
-        problems.append(problem(("train", "compile"), "this system has no network to compile. Set it to false."))
     for name, logger in plan.parts.loggers.items():
         try:
             logger.check()

@@ -68,7 +68,7 @@ class Recorder:
     @by_leader
     def is_finished(self) -> bool:
         """Whether there is nothing left to train, score or repair."""
-        if self.run.status != "finished" or self.run.record["spec"] != portable(self.plan.spec):
+        if self.run.status != "finished" or not self.plan.is_recorded(self.run):
             return False
         try:
             read_header(self.run.weights)

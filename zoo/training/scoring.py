@@ -38,6 +38,7 @@ class Drawing(NamedTuple):
             if not hasattr(system, "chosen_sampler"):
                 raise ZooError(f'A "{system.spec.system.type}" system takes no sampler.')
             system.sampler = system.chosen_sampler(self.sampler)
+            system.sampler.times(system.schedule)  # which refuses too many steps before any long work
         if self.compile:
             system.compile()
 
