@@ -160,7 +160,7 @@ def evaluate(
         network: Replaces the feature network of each metric, as `{"type": "timm_features", "model": ...}`.
         sampler: Replaces the sampler of a diffusion model, by name or as an entry.
         seed: Seeds the samples and every shuffle.
-        compile: Compiles a DDPM's network first, which pays on long jobs.
+        compile: Compiles a DDPM's network first, which takes a minute.
         precision: As for `load`. Feature networks always run in fp32.
         device: As for `load`.
     """

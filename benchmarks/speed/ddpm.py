@@ -10,7 +10,7 @@ from diffusers import DDPMPipeline
 from diffusers.training_utils import EMAModel
 
 from benchmarks.speed.steps import built, our_step, random_batch
-from benchmarks.speed.timing import DEVICE, compare, race, tuned
+from benchmarks.speed.timing import DEVICE, compare, tuned
 from zoo.interop.diffusers import write_diffusers
 
 PAPER, QUICK = "specs/ddpm.json", "specs/quick/ddpm.json"
@@ -69,9 +69,7 @@ def lines():
     for name, spec, batch in [("paper", PAPER, 16), ("paper", PAPER, 3), ("quick", QUICK, 300)]:
         title = f"DDPM: {STEPS} sampling steps, {name} size, batch {batch}"
         ours, theirs = partial(our_sampling, spec, batch), partial(their_sampling, spec, batch)
-        yield (line := compare(title, ours, theirs, (2.7, 1.35), compiled=batch == 16))
-        if batch == 16:
-            yield line._replace(title="The same with `compile`", ours=race(title, {"ours": partial(ours, True)})[0])
+        yield compare(title, ours, theirs, (2.7, 1.35), compiled=batch == 16)
     for name, spec, batch in [("paper", PAPER, 16), ("paper", PAPER, 45), ("quick", QUICK, 12)]:
         overrides = {"train.batch_size": batch, "system.optimizer": {"type": "adam"}}
         ours, theirs = partial(our_step, spec, overrides), partial(their_step, spec, overrides)

@@ -33,5 +33,5 @@ def stepping(system, batch):
     return lambda: learner.take_step([(batch, Draws(0, learner.step, size, None, DEVICE))])
 
 
-def our_step(spec, overrides):
-    return stepping(built(spec, overrides), random_batch(spec, overrides))
+def our_step(spec, overrides, compile=False):
+    return stepping(built(spec, overrides | {"train.compile": compile}), random_batch(spec, overrides))

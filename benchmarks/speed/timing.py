@@ -51,12 +51,16 @@ def seconds(work: Work) -> float:
 
 
 def compare(title: str, ours: Setup, peer: Callable[..., Work], targets: tuple, *, compiled: bool = False) -> Line:
-    """`peer(tune=)` sets the peer up, as it comes or tuned. With `compiled`, it is also tried with `compile=True`."""
+    """`peer(tune=)` sets the peer up, as it comes or tuned.
+
+    With `compiled`, both are also tried with `compile=True`, which counts only for the peer, if it is faster.
+    """
     setups = {"ours": ours, "peer": partial(peer, tune=False), "tuned": partial(_keeping, peer)}
     if compiled:
-        setups["compiled"] = partial(_keeping, partial(peer, compile=True))
-    mine, plain, *best = race(title, setups)
-    return Line(title, mine, plain, min(best), targets if BF16 else (None, targets[1]))
+        setups["tuned, compiled"] = partial(_keeping, partial(peer, compile=True))
+        setups["ours, compiled"] = partial(ours, compile=True)
+    mine, plain, *others = race(title, setups)
+    return Line(title, mine, plain, min(others[:2]), targets if BF16 else (None, targets[1]))
 
 
 def race(title: str, setups: dict[str, Setup]) -> list[Timing]:
@@ -120,8 +124,7 @@ def _resident(field: str) -> int:
 
 
 def _flops() -> int:
-    with torch.compiler.set_stance("force_eager"):
-        return _counted(_mine["work"])
+    return _counted(_mine["work"])
 
 
 def _counted(work: Work) -> int:

@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
 SHORT_SEQUENCE = 256
 LANES, LARGE_MAP = 16, 1024
@@ -28,11 +29,12 @@ class GroupNorm(nn.GroupNorm):
         ragged = self.num_channels // self.num_groups % LANES
         # On large maps, the forward kernel runs along all the channels and so is spared.
         spared = not x.requires_grad and x.shape[2:].numel() >= LARGE_MAP
-        if x.is_cpu and x.dtype is torch.bfloat16 and ragged and not spared:
-            return F.group_norm(x.float(), self.num_groups, self.weight.float(), self.bias.float(), self.eps).to(
-                x.dtype
-            )
-        return super().forward(x)
+        if not (x.is_cpu and x.dtype is torch.bfloat16 and ragged) or spared or torch.compiler.is_compiling():
+            return super().forward(x)
+        # The backward pass keeps x itself, and not its copy of twice the size.
+        with saved_tensors_hooks(lambda saved: x if saved.shape == x.shape else saved.detach(), Tensor.float):
+            normed = F.group_norm(x.float(), self.num_groups, self.weight.float(), self.bias.float(), self.eps)
+        return normed.to(x.dtype)
 
 
 class Dropout(nn.Dropout):

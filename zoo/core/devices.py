@@ -11,8 +11,6 @@ from zoo.core.distributed import local_processes, local_rank, processes
 from zoo.core.errors import ZooError, suggest
 from zoo.core.spec import Precision
 
-CHUNK_PIXELS, ACCELERATOR_PIXELS = 1 << 16, 1 << 19
-
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """The named device, checked to exist; "auto" is the accelerator if there is one."""
@@ -71,9 +69,9 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def image_chunks(n: int, side: int, device: torch.device, first: int = 0, pixels: int = CHUNK_PIXELS) -> list[range]:
+def image_chunks(n: int, side: int, device: torch.device, first: int = 0) -> list[range]:
     """Splits n images into batches that are large enough to run at full speed, and no larger."""
     if not isinstance(n, Integral) or n < 1:
         raise ZooError(f"The number of images must be a whole number, at least 1, not {n!r}.")
-    size = max((pixels if device.type == "cpu" else ACCELERATOR_PIXELS) // side**2, 1)
+    size = max((1 << 16 if device.type == "cpu" else 1 << 19) // side**2, 1)
     return [range(start, min(start + size, first + n)) for start in range(first, first + n, size)]

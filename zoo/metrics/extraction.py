@@ -40,9 +40,6 @@ class ImageFiles:
     def sample_for(self, split: Split | None, numbers: range, seed: int) -> Tensor:
         return _load(self.images, self._order[numbers.start : numbers.stop])
 
-    def chunks(self, n: int) -> list[range]:
-        return image_chunks(n, self.size, self.device)
-
     def protocol(self) -> dict[str, Any]:
         return {"files": self.images.fingerprint[:16]}
 
@@ -84,7 +81,7 @@ def _extract(
 ) -> Features:
     """Processes take the chunks in turn, and each ends with the features of all, in order."""
     device, parts = subject.system.device, {}
-    chunks = subject.system.chunks(count)[rank() :: processes()]
+    chunks = image_chunks(count, subject.system.size, device)[rank() :: processes()]
     network.to(device).eval()
     # TF32 convolutions, the default on CUDA, move these scores.
     exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)

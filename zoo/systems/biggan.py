@@ -28,7 +28,6 @@ class BigGAN(LatentGenerator):
     """
 
     tensors = Tensors
-    chunk_pixels = 1 << 18  # most of its weights act on tiny maps, and take longer to read than to use
 
     def __init__(
         self,

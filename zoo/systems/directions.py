@@ -139,7 +139,7 @@ class LatentDirections(ImageGenerator):
         for name in edits:
             if not name.isidentifier() or name in inspect.signature(self.edit).parameters:
                 raise ArgumentError("edits", f'"{name}" cannot name an argument of edit(). Choose another name.')
-        self.generator, self.edits, self.chunk_pixels = generator.freeze(), edits, generator.chunk_pixels
+        self.generator, self.edits = generator.freeze(), edits
         self.vectors = nn.ParameterList([0.1 * torch.randn(len(edits), generator.latent_dim)])
         self.lengths = nn.ParameterList([torch.full([len(edits)], math.asinh(1))]).requires_grad_(
             scale_optimizer is not None

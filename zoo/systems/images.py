@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.core.devices import CHUNK_PIXELS, choose_precision, image_chunks
+from zoo.core.devices import choose_precision, image_chunks
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.randomness import SampleNoise
 from zoo.datasets.base import Batch, Dataset, Split
@@ -26,12 +26,10 @@ class ImageGenerator(System):
 
     Attributes:
         needs_conditions: Whether `sample_for` needs its split.
-        chunk_pixels: How many pixels a CPU draws at once.
     """
 
     usual_metrics: tuple[str, ...] = ("frechet",)
     needs_conditions = False
-    chunk_pixels = CHUNK_PIXELS
 
     def __init__(self, *, size: int, channels: int, losses: Mapping[str, Term], phases: Sequence[Phase]) -> None:
         super().__init__(losses=losses, phases=phases)
@@ -62,7 +60,7 @@ class ImageGenerator(System):
         return {"precision": choose_precision(self.precision, self.device)}
 
     def chunks(self, n: int, first: int = 0) -> list[range]:
-        return image_chunks(n, self.size, self.device, first, self.chunk_pixels)
+        return image_chunks(n, self.size, self.device, first)
 
     def in_chunks(self, function: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
         """Runs inference on the rows of the inputs, a chunk at a time."""
