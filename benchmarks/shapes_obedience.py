@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import registry
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets.shapes import measure
 
 SAMPLES = 400

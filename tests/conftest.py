@@ -13,7 +13,7 @@ from tests.support import unavailable
 from zoo.cli import main
 from zoo.core import catalogue
 from zoo.core.errors import ZooError
-from zoo.core.hub import as_local
+from zoo.core.runtime.hub import as_local
 
 settings.register_profile(
     "seeded",

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from zoo.core.markers import Interface
-from zoo.core.models import Slot
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.models import Slot
 from zoo.samplers import Sampler
 from zoo.schedules import NoiseSchedule
 from zoo.training.gradients import objectives

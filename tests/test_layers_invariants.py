@@ -3,10 +3,10 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import normal
-from zoo.architectures.kernels import Dropout, GroupNorm, attention
-from zoo.architectures.strided import DoublingConv, HalvingConv
 from zoo.architectures.unet import Attention
-from zoo.core.randomness import seeded
+from zoo.core.runtime.randomness import seeded
+from zoo.kernels.standard import Dropout, GroupNorm, attention
+from zoo.kernels.strided import DoublingConv, HalvingConv
 
 
 @pytest.mark.parametrize("masked", [False, True])

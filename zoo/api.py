@@ -7,23 +7,24 @@ from typing import Any
 
 import torch
 
-from zoo.core import resolving
-from zoo.core.building import build_parts, create
 from zoo.core.catalogue import load_plugin, names, register
-from zoo.core.devices import choose_device, choose_precision
 from zoo.core.errors import SpecError, ZooError
-from zoo.core.layers import locate
-from zoo.core.progress import is_speaker
-from zoo.core.resolving import SpecLike
-from zoo.core.spec import Precision, Spec
+from zoo.core.markers import Precision
+from zoo.core.runtime.devices import choose_device, choose_precision
+from zoo.core.runtime.progress import is_speaker
+from zoo.core.specs import resolving
+from zoo.core.specs.building import build_parts, create
+from zoo.core.specs.layers import locate
+from zoo.core.specs.resolving import SpecLike
+from zoo.core.specs.spec import Spec
 from zoo.metrics.base import Score
 from zoo.studies import conducting
 from zoo.studies.file import StudyLike, is_study
 from zoo.studies.reporting import write_report, write_run_report
+from zoo.trained.scoring import Drawing, MetricLike, score
 from zoo.training import loop
 from zoo.training.plan import make_plan
 from zoo.training.run import Run
-from zoo.training.scoring import Drawing, MetricLike, score
 from zoo.training.weights import open_system
 
 __all__ = [

@@ -15,7 +15,7 @@ from ema_pytorch import EMA
 import registry
 from benchmarks.speed.table import Line, Timing, data_folder
 from benchmarks.speed.timing import DEVICE, seconds, tuned
-from zoo.core.allocator import keep_freed_memory
+from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.datasets.base import chosen_rows
 from zoo.reports.pictures import to_picture
 

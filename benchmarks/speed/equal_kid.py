@@ -17,8 +17,8 @@ from diffusers import DDPMPipeline, DPMSolverMultistepScheduler, UniPCMultistepS
 import registry
 from benchmarks.speed.table import Line, Timing, data_folder
 from benchmarks.speed.timing import DEVICE, seconds, tuned
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.randomness import SampleNoise
+from zoo.core.runtime.allocator import keep_freed_memory
+from zoo.core.runtime.randomness import SampleNoise
 from zoo.reports.pictures import to_picture
 
 CHECKPOINT, SAMPLES, PEER_BATCH = "google/ddpm-cifar10-32", 1000, 25 if DEVICE.type == "cpu" else 500

@@ -15,7 +15,7 @@ from benchmarks.speed.timing import DEVICE, compare, tuned
 from tests.oracles import m2dm as literal
 from zoo.architectures.quantizer import Codebook, token_counts
 from zoo.architectures.sequences import Layout
-from zoo.core.allocator import keep_freed_memory
+from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.losses import CodebookMSE, CodeOrthogonality, Commitment
 
 CODE_DIM, SAMPLING_STEPS = 32, 10

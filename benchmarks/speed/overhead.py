@@ -11,7 +11,7 @@ from statistics import median
 
 import registry
 from benchmarks.speed.timing import DEVICE, seconds
-from zoo.core.resolving import resolve
+from zoo.core.specs.resolving import resolve
 from zoo.training.batches import batches
 from zoo.training.learner import Learner
 from zoo.training.plan import make_plan

@@ -4,9 +4,9 @@ import torch
 
 import registry
 from benchmarks.speed.timing import DEVICE
-from zoo.core.building import build_parts
-from zoo.core.randomness import Draws
-from zoo.core.resolving import resolve
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.building import build_parts
+from zoo.core.specs.resolving import resolve
 from zoo.training.batches import moved
 from zoo.training.learner import Learner
 

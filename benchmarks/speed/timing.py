@@ -20,8 +20,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.speed.table import Line, Timing
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.devices import choose_device, has_native_bf16
+from zoo.core.runtime.allocator import keep_freed_memory
+from zoo.core.runtime.devices import choose_device, has_native_bf16
 from zoo.training.cost import flop_counter
 
 DEVICE = choose_device()

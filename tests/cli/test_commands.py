@@ -9,7 +9,7 @@ from PIL import Image
 
 import registry
 from tests.support import TINY_DDPM, same_weights
-from zoo.core.describing import bundled
+from zoo.core.specs.describing import bundled
 from zoo.datasets.images import to_bytes
 
 

@@ -11,7 +11,7 @@ import registry
 from tests.support import normal
 from zoo.contracts import cases
 from zoo.core.catalogue import components, load_plugin
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 
 FOLDER = Path(__file__).parents[2] / "examples/flow_matching"
 

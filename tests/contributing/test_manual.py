@@ -17,10 +17,10 @@ from tests.contributing.pages import Example, examples
 from tests.datasets.birds import write_birds
 from zoo.architectures import Pretrained, PretrainedText
 from zoo.contracts.base import stand_in
-from zoo.core import resolving
-from zoo.core.models import Node, objects
-from zoo.core.references import target_of
-from zoo.core.spec import Train
+from zoo.core.specs import resolving
+from zoo.core.specs.models import Node, objects
+from zoo.core.specs.references import target_of
+from zoo.core.specs.spec import Train
 from zoo.interop.diffusers import write_diffusers
 
 ROOT = Path(__file__).parents[2]

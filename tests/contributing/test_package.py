@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
-from zoo.core.reference import reference_page
+from zoo.core.specs.reference import reference_page
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 import registry
 import zoo
 from tests.support import TINY_DDPM, same_weights
-from zoo.core.describing import describe, find
+from zoo.core.specs.describing import describe, find
 
 
 class Margin(nn.Module):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import registry
 from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, TINY_DDPM
-from zoo.core.document import Document, differences, walk
-from zoo.core.layers import Layer, Origin, overrides_layer
+from zoo.core.specs.document import Document, differences, walk
+from zoo.core.specs.layers import Layer, Origin, overrides_layer
 
 keys = st.sampled_from("abc")
 leaves = st.none() | st.integers(0, 3) | st.lists(st.integers(0, 3), max_size=2)

@@ -7,9 +7,9 @@ import pytest
 
 import registry
 from tests.support import TINY_DDPM
-from zoo.core.describing import bundled
-from zoo.core.layers import bundled_specs, locate
-from zoo.core.schema import spec_schema
+from zoo.core.specs.describing import bundled
+from zoo.core.specs.layers import bundled_specs, locate
+from zoo.core.specs.schema import spec_schema
 
 
 def problems(spec, overrides=None):

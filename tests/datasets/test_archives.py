@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import registry
-from zoo.core.reading import read_tensors
+from zoo.core.runtime.reading import read_tensors
 from zoo.datasets.sources import as_folder, list_files
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import registry
 from tests.datasets.birds import write_birds
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets import CUB, CaptionedImages
 from zoo.datasets.cub import around_box
 

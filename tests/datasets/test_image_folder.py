@@ -9,7 +9,7 @@ from PIL import Image
 
 import registry
 from tests.support import TINY_DDPM
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets import ImageFolder, image_files
 from zoo.datasets.decoding import decode
 from zoo.datasets.sources import mark_output

@@ -14,7 +14,7 @@ import registry
 from tests.support import GAUSSIAN_SAMPLERS, TINY_DDPM, normal, randomised
 from zoo.architectures import Denoiser
 from zoo.architectures.layers import UpConv
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.metrics import BitsPerDim
 from zoo.training.gradients import objectives
 

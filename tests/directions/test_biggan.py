@@ -11,8 +11,8 @@ import registry
 from tests.oracles.biggan import saved_biggan
 from tests.support import normal, same_weights
 from zoo.architectures import BigGANDeep
-from zoo.core.randomness import Draws
-from zoo.core.spec import Train
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.spec import Train
 from zoo.training.learner import Learner
 
 WEIGHTS = "stages.generator.system.generator.weights"

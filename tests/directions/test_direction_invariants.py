@@ -16,8 +16,8 @@ from tests.support import normal, randomised, same_weights, tiny
 from zoo.architectures import PixelDistance
 from zoo.architectures.biggan import Norm
 from zoo.core.catalogue import components
-from zoo.core.randomness import Draws
-from zoo.core.spec import Train
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.spec import Train
 from zoo.edits import Brightness, Rotate, ShiftX, ShiftY, Zoom, apply_edits
 from zoo.edits.measuring import measure_edits
 from zoo.losses import Orthogonality

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import registry
 from tests.support import TINY_DDPM, normal, randomised, same_weights
-from zoo.core.resolving import resolve
+from zoo.core.specs.resolving import resolve
 from zoo.interop.diffusers import write_diffusers
 from zoo.metrics import BitsPerDim, Subject
 from zoo.training.plan import make_plan

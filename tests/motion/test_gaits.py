@@ -6,7 +6,7 @@ from PIL import Image, ImageSequence
 import registry
 from tests.motion.bodies import as_kit, bones, walk
 from zoo.core.errors import ZooError
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets.gaits import CAPTIONS, GAITS, Gaits, measure
 from zoo.motion.clips import Clips
 from zoo.motion.features import to_joints

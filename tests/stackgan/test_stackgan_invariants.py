@@ -13,7 +13,7 @@ from tests.oracles.stackgan import LiteralStackGAN
 from tests.support import gradients, gradients_of, normal, randomised, tiny
 from zoo.architectures import GlobalCritic, LocalCritic
 from zoo.architectures.layers import ConditionedConv
-from zoo.core.randomness import seeded
+from zoo.core.runtime.randomness import seeded
 from zoo.estimators import InfoNCE, JensenShannon
 from zoo.losses import ColourConsistency, ConditioningKL
 from zoo.systems.stackgan import wrong_pairs

@@ -5,8 +5,8 @@ import pytest
 from referencing import Registry, Resource
 
 import registry
-from zoo.core.describing import bundled
-from zoo.core.layers import bundled_specs, locate
+from zoo.core.specs.describing import bundled
+from zoo.core.specs.layers import bundled_specs, locate
 from zoo.studies.file import study_schema
 from zoo.studies.variants import lay_out
 

@@ -12,7 +12,7 @@ import torch
 
 import registry
 from tests.training.systems import SYSTEMS, spec_of
-from zoo.core.stored import FORMAT
+from zoo.core.specs.stored import FORMAT
 
 FOLDER = Path(__file__).with_name("stored_runs")
 NARROW = {

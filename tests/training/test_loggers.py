@@ -12,7 +12,7 @@ from tests.support import unavailable
 from tests.training import toys
 from tests.training.systems import at_step, crash, spec_of
 from zoo.core import catalogue
-from zoo.core.resolving import resolve
+from zoo.core.specs.resolving import resolve
 from zoo.loggers import LoggedRun, Logger
 from zoo.training import loop
 from zoo.training.plan import make_plan

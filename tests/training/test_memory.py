@@ -9,8 +9,8 @@ import torch
 import registry
 from tests.support import TINY_DDPM, TINY_M2DM
 from tests.training.systems import SYSTEMS, at_step, spec_of
-from zoo.core import memory
-from zoo.core.resolving import resolve
+from zoo.core.runtime import memory
+from zoo.core.specs.resolving import resolve
 from zoo.training.cost import dry_run
 from zoo.training.learner import Learner
 from zoo.training.plan import make_plan

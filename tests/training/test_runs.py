@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import registry
 from tests.support import TINY, TINY_DDPM, normal, same_weights, tiny
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.training.batches import batch_indices
 from zoo.training.learner import Learner
 

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import registry
 from tests.support import TINY_DDPM, tiny
 from zoo.core.errors import SpecError
-from zoo.core.resolving import resolve
+from zoo.core.specs.resolving import resolve
 from zoo.training.batches import batches
 from zoo.training.learner import Learner
 from zoo.training.plan import make_plan
@@ -22,7 +22,7 @@ from zoo.training.plan import make_plan
 WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "_unique2", "bincount", "equal", "repeat_interleave")
 FAULTS = """
 import resource, torch
-from zoo.core.allocator import keep_freed_memory
+from zoo.core.runtime.allocator import keep_freed_memory
 keep_freed_memory(torch.device("cpu"))
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -6,7 +6,7 @@ import pytest
 import registry
 from tests.training.stored import FOLDER, drawn
 from tests.training.systems import SYSTEMS
-from zoo.core.stored import FORMAT
+from zoo.core.specs.stored import FORMAT
 
 ARCHIVES = sorted(path.name for path in FOLDER.glob("*.tar.xz"))
 

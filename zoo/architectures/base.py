@@ -5,9 +5,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from zoo.core.hashing import state_fingerprint
 from zoo.core.markers import interface
-from zoo.core.randomness import seeded
+from zoo.core.runtime.hashing import state_fingerprint
+from zoo.core.runtime.randomness import seeded
 
 
 @interface("architecture")

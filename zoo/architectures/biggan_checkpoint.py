@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ZooError, brief
-from zoo.core.hub import as_local
-from zoo.core.reading import read_config, read_tensors
+from zoo.core.runtime.hub import as_local
+from zoo.core.runtime.reading import read_config, read_tensors
 
 FILES = ("config.json", "pytorch_model.bin")
 

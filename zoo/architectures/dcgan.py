@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm as spectrally_normalised
 
 from zoo.architectures.base import Encoder, Generator
-from zoo.architectures.strided import DoublingConv, HalvingConv
 from zoo.core.catalogue import register
 from zoo.core.markers import Default, Probability
+from zoo.kernels.strided import DoublingConv, HalvingConv
 
 Size = Annotated[Literal[16, 32, 64, 128, 256], Default("${data.size}")]
 Channels = Annotated[PositiveInt, Default("${data.channels}")]

@@ -15,12 +15,12 @@ from zoo.architectures.text import tokenize
 from zoo.architectures.text_motion_match import TextMotionMatch
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic, cache_folder
-from zoo.core.hashing import json_fingerprint, state_fingerprint
 from zoo.core.markers import interface
-from zoo.core.progress import progress
-from zoo.core.randomness import derive_seed, seeded
-from zoo.core.reading import read_saved, read_tensors
+from zoo.core.runtime.files import atomic, cache_folder
+from zoo.core.runtime.hashing import json_fingerprint, state_fingerprint
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import derive_seed, seeded
+from zoo.core.runtime.reading import read_saved, read_tensors
 from zoo.datasets.motions import Motions
 from zoo.datasets.pickles import unpickle
 from zoo.motion.importing import read_array

@@ -13,9 +13,9 @@ from zoo.architectures.backbones import Backbone
 from zoo.architectures.base import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
-from zoo.core.hashing import state_fingerprint
 from zoo.core.markers import interface
-from zoo.core.reading import read_tensors
+from zoo.core.runtime.hashing import state_fingerprint
+from zoo.core.runtime.reading import read_tensors
 from zoo.datasets.sources import download
 
 

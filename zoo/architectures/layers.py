@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zoo.architectures.strided import conv_transpose
+from zoo.kernels.strided import conv_transpose
 
 
 class UpConv(nn.Conv2d):

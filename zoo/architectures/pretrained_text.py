@@ -15,13 +15,13 @@ from torch import Tensor
 from zoo.architectures.base import Pretrained
 from zoo.architectures.text import FixedEncoder
 from zoo.core.catalogue import register
-from zoo.core.devices import sent
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic, cache_folder
-from zoo.core.hashing import json_fingerprint, state_fingerprint
 from zoo.core.markers import HUB_PREFIX, Source
-from zoo.core.progress import progress
-from zoo.core.randomness import seeded
+from zoo.core.runtime.devices import sent
+from zoo.core.runtime.files import atomic, cache_folder
+from zoo.core.runtime.hashing import json_fingerprint, state_fingerprint
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import seeded
 from zoo.datasets.base import Split
 
 SENTENCES_PER_PASS = 64

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from zoo.core.catalogue import register
-from zoo.core.devices import autocast
 from zoo.core.markers import Mark, interface
+from zoo.core.runtime.devices import autocast
 
 SIMILARITIES_AT_ONCE = 1 << 18
 """On a CPU, so that they stay in its cache."""

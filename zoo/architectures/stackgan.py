@@ -9,10 +9,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.layers import ConditionedConv, UpConv
-from zoo.architectures.strided import HalvingConv
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Default, interface
+from zoo.kernels.strided import HalvingConv
 
 Size = Annotated[Literal[16, 32, 64, 128, 256], Default("${data.size}")]
 Channels = Annotated[PositiveInt, Default("${data.channels}")]

@@ -12,10 +12,10 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from zoo.core.catalogue import register
-from zoo.core.devices import sent
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
-from zoo.core.progress import note
+from zoo.core.runtime.devices import sent
+from zoo.core.runtime.progress import note
 from zoo.datasets.base import Batch, Split
 
 PADDING, UNKNOWN, RESERVED = 0, 1, 2

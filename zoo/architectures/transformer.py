@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zoo.architectures.kernels import Dropout, attention
 from zoo.architectures.sequences import Layout
 from zoo.core.errors import ArgumentError
+from zoo.kernels.standard import Dropout, attention
 
 LONGEST_PERIOD = 1000.0
 """Of the sinusoids, in radians: motions have tens of tokens, not the thousands of a text."""

@@ -11,11 +11,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.base import Denoiser
-from zoo.architectures.kernels import Dropout, GroupNorm, attention
 from zoo.architectures.layers import UpConv
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Fraction, Mark
+from zoo.kernels.standard import Dropout, GroupNorm, attention
 
 Norm = Callable[[int], nn.Module]
 

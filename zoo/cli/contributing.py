@@ -40,6 +40,6 @@ def new(
 @app.command()
 def reference() -> None:
     """Print the reference of the components installed here, as Markdown."""
-    from zoo.core.reference import reference_page
+    from zoo.core.specs.reference import reference_page
 
     print(reference_page(), end="")

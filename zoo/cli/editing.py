@@ -37,7 +37,7 @@ def edit(
     """
     import torch
 
-    from zoo.core.progress import note
+    from zoo.core.runtime.progress import note
     from zoo.datasets.decoding import read_images
     from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_animation, save_grid, to_picture

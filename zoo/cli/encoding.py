@@ -28,7 +28,7 @@ def encode(
     """Encode images as normalised codes."""
     import numpy as np
 
-    from zoo.core.files import atomic
+    from zoo.core.runtime.files import atomic
 
     if out.exists():
         raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
@@ -72,7 +72,7 @@ def reconstruct(
 
 def _read(system: Any, files: list[Path]) -> Iterator[tuple[range, Any]]:
     """The files as batches that suit the system, each with its numbers."""
-    from zoo.core.progress import progress
+    from zoo.core.runtime.progress import progress
     from zoo.datasets.decoding import read_images
 
     with progress("images", len(files)) as advance:

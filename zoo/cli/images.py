@@ -75,7 +75,7 @@ def _draw(
 ) -> None:
     import torch
 
-    from zoo.core.progress import progress
+    from zoo.core.runtime.progress import progress
     from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
 

@@ -12,7 +12,7 @@ from zoo.cli.output import flops_text, print_json, print_table
 from zoo.core.errors import SpecError, ZooError, brief, dotted, suggest
 
 if TYPE_CHECKING:
-    from zoo.core.resolving import Resolved
+    from zoo.core.specs.resolving import Resolved
     from zoo.training.cost import Cost
 
 app = Typer()
@@ -25,8 +25,8 @@ def list_(
 ) -> None:
     """List the components, and the bundled specs and studies."""
     from zoo.core.catalogue import KINDS, components
-    from zoo.core.describing import bundled
-    from zoo.core.models import summary
+    from zoo.core.specs.describing import bundled
+    from zoo.core.specs.models import summary
 
     spellings = {name: singular for singular, package in KINDS.items() for name in (singular, package[4:])}
     spellings |= {"spec": "spec", "specs": "spec", "study": "study", "studies": "study"}
@@ -54,7 +54,7 @@ def show(
 ) -> None:
     """Show a component's parameters, or a resolved spec with the file that set each value."""
     from zoo.core.catalogue import KINDS, names
-    from zoo.core.describing import describe, find
+    from zoo.core.specs.describing import describe, find
 
     if found := [describe(component) for component in find(name)]:
         if as_json:
@@ -108,7 +108,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what differs between two specs after resolving, with the change in parameters and FLOPs."""
-    from zoo.core.document import ABSENT, differences
+    from zoo.core.specs.document import ABSENT, differences
     from zoo.training.cost import dry_run
 
     first, second = _resolve(a), _resolve(b)
@@ -134,20 +134,20 @@ def diff(
 @app.command()
 def schema(of: Annotated[Literal["spec", "study"], Argument(help="Which sort of file.")] = "spec") -> None:
     """Print the JSON Schema of specs, for the components installed here, or of studies."""
-    from zoo.core.schema import spec_schema
+    from zoo.core.specs.schema import spec_schema
     from zoo.studies.file import study_schema
 
     print(json.dumps(spec_schema() if of == "spec" else study_schema(), indent=1))
 
 
 def _resolve(spec: str, settings: list[str] | None = None, data: str | None = None) -> "Resolved":
-    from zoo.core.resolving import resolve
+    from zoo.core.specs.resolving import resolve
 
     return resolve(spec, overrides(settings), data)
 
 
 def _show_spec(resolved: "Resolved", as_json: bool) -> None:
-    from zoo.core.document import walk
+    from zoo.core.specs.document import walk
 
     document, values, rows = resolved.document, resolved.spec.model_dump(mode="json"), []
     for place, value in walk(values):

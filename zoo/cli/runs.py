@@ -42,7 +42,7 @@ def train(
 ) -> None:
     """Train every stage of a spec. The same command again resumes."""
     from zoo import api
-    from zoo.core.progress import is_speaker
+    from zoo.core.runtime.progress import is_speaker
 
     shorthands = {"train.device": device, "train.precision": precision}
     changes = overrides(settings) | {path: value for path, value in shorthands.items() if value}
@@ -60,7 +60,7 @@ def fetch(
     spec: SpecFile, settings: Settings = None, data: Data = None, init: Init = None, as_json: AsJson = False
 ) -> None:
     """Download and check a spec's data and weights, ahead of an offline job."""
-    from zoo.core.resolving import resolve
+    from zoo.core.specs.resolving import resolve
     from zoo.training.plan import Plan, make_plan
 
     def fetched(plan: Plan) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def export(
 ) -> None:
     """Write portable weights."""
     from zoo.interop.diffusers import write_diffusers
-    from zoo.training.publishing import write_hub_folder
+    from zoo.trained.publishing import write_hub_folder
     from zoo.training.weights import open_system, save_weights
 
     name = source_name(source)

@@ -32,7 +32,7 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Train every variant under every seed, and compare them. The same command again resumes."""
-    from zoo.core.progress import note
+    from zoo.core.runtime.progress import note
     from zoo.studies import conducting, tables
 
     form = "json" if as_json else form

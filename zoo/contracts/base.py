@@ -20,8 +20,8 @@ from zoo.architectures.base import Pretrained
 from zoo.contracts.members import Member
 from zoo.core.catalogue import Component
 from zoo.core.markers import Interface
-from zoo.core.models import fits
-from zoo.core.randomness import seeded
+from zoo.core.runtime.randomness import seeded
+from zoo.core.specs.models import fits
 
 Draw = Callable[[st.SearchStrategy[Any]], Any]
 Property = Callable[[Member, Draw], None]

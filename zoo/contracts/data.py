@@ -13,7 +13,7 @@ from torch import Tensor
 from zoo.contracts.base import SEEDS, Draw, contract, require_close, require_images
 from zoo.contracts.members import Member
 from zoo.core.errors import ZooError
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets.base import Batch
 from zoo.datasets.images import ImageDataset
 from zoo.loggers.base import LoggedRun

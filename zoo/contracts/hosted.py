@@ -14,11 +14,11 @@ from torch import Tensor
 
 from zoo.contracts.base import SEEDS, Draw, contract, require_close, require_images
 from zoo.contracts.members import KEY, Member, serves_only_metrics
-from zoo.core.building import build_parts
 from zoo.core.catalogue import KINDS
-from zoo.core.describing import describe
-from zoo.core.hashing import state_fingerprint
-from zoo.core.randomness import Draws, seeded
+from zoo.core.runtime.hashing import state_fingerprint
+from zoo.core.runtime.randomness import Draws, seeded
+from zoo.core.specs.building import build_parts
+from zoo.core.specs.describing import describe
 from zoo.losses.base import Term
 from zoo.metrics.base import Subject
 from zoo.systems.images import ImageGenerator

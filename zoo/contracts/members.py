@@ -11,15 +11,15 @@ from pydantic.fields import FieldInfo
 from torch import nn
 
 from zoo.architectures.base import Pretrained
-from zoo.core.building import create
 from zoo.core.catalogue import KINDS, Component, components
-from zoo.core.document import REMOVE
 from zoo.core.errors import SpecError, dotted, listed
 from zoo.core.markers import wrapper_of
-from zoo.core.models import Slot, fits, model_of, objects
-from zoo.core.references import target_of
-from zoo.core.resolving import Resolved, resolve
-from zoo.core.spec import Spec
+from zoo.core.specs.building import create
+from zoo.core.specs.document import REMOVE
+from zoo.core.specs.models import Slot, fits, model_of, objects
+from zoo.core.specs.references import target_of
+from zoo.core.specs.resolving import Resolved, resolve
+from zoo.core.specs.spec import Spec
 from zoo.losses.base import Term
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.training.plan import Plan, make_plan

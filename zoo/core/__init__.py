@@ -1,1 +1,1 @@
-"""The catalogue and the spec language. Nothing here knows a paper."""
+"""The two foundations, `specs` and `runtime`, and the few modules that every component may need."""

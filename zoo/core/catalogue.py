@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from zoo.core.errors import ZooError, suggest
-from zoo.core.progress import note
+from zoo.core.runtime.progress import note
 
 KINDS = {
     "architecture": "zoo.architectures",
@@ -194,7 +194,7 @@ def _load_entry_points() -> None:
 def _admit(plugin: Path | str, load: Callable[[], object]) -> None:
     """Keeps all of a plugin's components, or names it and keeps none: it must not take the others down."""
     from zoo.core.markers import wrapper_of
-    from zoo.core.models import model_of
+    from zoo.core.specs.models import model_of
 
     _loading.append(plugin)
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -23,6 +23,7 @@ class Mark(Enum):
 
 HUB_PREFIX = "hf:"
 
+Precision = Literal["auto", "fp32", "bf16"]
 Source = Annotated[str, Mark.LOCATION]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]

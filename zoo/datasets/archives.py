@@ -6,9 +6,9 @@ import zipfile
 from pathlib import Path
 
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic
-from zoo.core.progress import note
-from zoo.core.reading import reading
+from zoo.core.runtime.files import atomic
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.reading import reading
 
 BY_HAND = "Unpack it yourself, and give the folder."
 

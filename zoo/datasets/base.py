@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from zoo.core.errors import ZooError
 from zoo.core.markers import interface
-from zoo.core.randomness import Draws, derive_seed
+from zoo.core.runtime.randomness import Draws, derive_seed
 
 Batch = dict[str, Any]
 """Values by name, each with one row per example: tensors, or lists for what varies in length."""

@@ -8,7 +8,7 @@ from typing import Any
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.markers import Fraction
-from zoo.core.reading import read_lines, tidy
+from zoo.core.runtime.reading import read_lines, tidy
 from zoo.datasets.base import SplitName
 from zoo.datasets.image_folder import ImageFolder
 from zoo.datasets.images import Channels, Images, Side

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.markers import Fraction
-from zoo.core.reading import reading
+from zoo.core.runtime.reading import reading
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
 from zoo.datasets.pickles import unpickle

@@ -12,8 +12,8 @@ from PIL import Image
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed
-from zoo.core.hashing import json_fingerprint
-from zoo.core.reading import read_lines, reading
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.reading import read_lines, reading
 from zoo.datasets.base import Batch, Indices, SplitName
 from zoo.datasets.decoding import open_image, to_pixels
 from zoo.datasets.image_files import open_files

@@ -13,8 +13,8 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.core.progress import progress
-from zoo.core.randomness import derive_seed
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import SplitName
 from zoo.datasets.motions import Clip, Frames, MotionDataset, Rate, Source
 from zoo.motion.features import across, facing, to_features

@@ -8,8 +8,8 @@ from pydantic import PositiveInt
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, listed
-from zoo.core.progress import note, progress
-from zoo.core.reading import read_lines
+from zoo.core.runtime.progress import note, progress
+from zoo.core.runtime.reading import read_lines
 from zoo.datasets.base import SplitName
 from zoo.datasets.motion_captions import by_span, read_captions
 from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Rate, Source

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from zoo.core.errors import ZooError, listed
-from zoo.core.files import cache_folder, write_text
-from zoo.core.progress import note, progress
+from zoo.core.runtime.files import cache_folder, write_text
+from zoo.core.runtime.progress import note, progress
 from zoo.datasets.decoding import has_more_pictures
 from zoo.datasets.images import Pixels
 from zoo.datasets.sources import stamp

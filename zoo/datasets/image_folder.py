@@ -12,10 +12,10 @@ from PIL import Image
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
-from zoo.core.hashing import json_fingerprint
 from zoo.core.markers import Fraction
-from zoo.core.progress import note
-from zoo.core.reading import reading
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.reading import reading
 from zoo.datasets.base import SplitName
 from zoo.datasets.decoding import FORMATS, decode
 from zoo.datasets.image_files import open_files

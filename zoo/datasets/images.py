@@ -14,8 +14,8 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.errors import ZooError, suggest
-from zoo.core.hashing import json_fingerprint
-from zoo.core.randomness import Draws, derive_seed
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.randomness import Draws, derive_seed
 from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, Split, SplitName
 
 Pixels = NDArray[np.uint8]

@@ -11,7 +11,7 @@ import numpy as np
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.markers import Fraction
-from zoo.core.reading import reading
+from zoo.core.runtime.reading import reading
 from zoo.datasets.base import SplitName
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
 from zoo.datasets.sources import as_folder, download, list_files

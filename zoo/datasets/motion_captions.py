@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.core.errors import ZooError
-from zoo.core.reading import read_text, tidy
+from zoo.core.runtime.reading import read_text, tidy
 from zoo.datasets.tables import at_line, csv_rows
 
 TIMES = ("start", "end")

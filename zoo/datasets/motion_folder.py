@@ -11,8 +11,8 @@ from pydantic import PositiveFloat, PositiveInt
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed
 from zoo.core.markers import Fraction
-from zoo.core.progress import note, progress
-from zoo.core.randomness import derive_seed
+from zoo.core.runtime.progress import note, progress
+from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import EmptySplitError, SplitName
 from zoo.datasets.motion_captions import by_span
 from zoo.datasets.motion_listing import Listing

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from zoo.core.errors import ZooError, listed, suggest
-from zoo.core.progress import note
-from zoo.core.reading import read_lines
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.reading import read_lines
 from zoo.datasets.motion_captions import Caption, read_captions, table_captions
 from zoo.datasets.sources import as_folder, composed, list_files
 from zoo.datasets.tables import at_line

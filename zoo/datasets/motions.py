@@ -17,10 +17,10 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.errors import ArgumentError, ZooError, listed, suggest
-from zoo.core.files import atomic, cache_folder
-from zoo.core.hashing import json_fingerprint
-from zoo.core.progress import note
-from zoo.core.randomness import Draws
+from zoo.core.runtime.files import atomic, cache_folder
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, Split, SplitName
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.core.reading import reading
+from zoo.core.runtime.reading import reading
 
 HARMLESS = {
     "numpy._core.multiarray": ("scalar",),

@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.core.randomness import derive_seed
+from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import Indices, SplitName
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side, to_bytes
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from zoo.core.errors import ZooError, listed, suggest
-from zoo.core.files import cache_folder
-from zoo.core.progress import note
-from zoo.core.reading import reading
+from zoo.core.runtime.files import cache_folder
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.reading import reading
 from zoo.datasets.archives import unpack
 
 DATA_FIX = "Download it some other way, and give its folder with --data PATH."

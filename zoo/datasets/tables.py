@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError
-from zoo.core.reading import read_text
+from zoo.core.runtime.reading import read_text
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from zoo.core.devices import sent
 from zoo.core.markers import interface
+from zoo.core.runtime.devices import sent
 
 COVERED = 0.999
 """A pixel is valid if the source covers more of it than this. The rest are blended with the fill."""

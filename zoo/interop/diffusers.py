@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from zoo.architectures.unet import Block, UNet
-from zoo.core.building import build_parts
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic
-from zoo.core.hub import as_local
-from zoo.core.reading import read_config, read_tensors
-from zoo.core.resolving import resolve_stored
+from zoo.core.runtime.files import atomic
+from zoo.core.runtime.hub import as_local
+from zoo.core.runtime.reading import read_config, read_tensors
+from zoo.core.specs.building import build_parts
+from zoo.core.specs.resolving import resolve_stored
 from zoo.interop.diffusers_config import UNET_DEFAULTS, from_system, to_spec
 from zoo.systems.base import System
 from zoo.systems.ddpm import DDPM

@@ -12,7 +12,7 @@ from torch import Tensor
 from zoo.architectures.pretrained_text import PretrainedText
 from zoo.core.catalogue import register
 from zoo.core.markers import Default
-from zoo.core.progress import progress
+from zoo.core.runtime.progress import progress
 from zoo.datasets import shapes
 from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, mean_score

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.architectures.sequences import Layout
-from zoo.core.devices import choose_precision
+from zoo.core.runtime.devices import choose_precision
 from zoo.datasets.base import SplitName, chosen_rows
 from zoo.datasets.motions import Motions
 from zoo.metrics.base import Metric, NotMeasurableError, Subject

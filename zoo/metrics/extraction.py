@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from zoo.architectures.features import FeatureNetwork, Features
-from zoo.core.devices import image_chunks
 from zoo.core.distributed import gathered_objects, largest, processes, rank
-from zoo.core.files import atomic, cache_folder
-from zoo.core.hashing import json_fingerprint
-from zoo.core.progress import progress
+from zoo.core.runtime.devices import image_chunks
+from zoo.core.runtime.files import atomic, cache_folder
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.progress import progress
 from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.datasets.image_folder import SampleFolder
 from zoo.datasets.images import Channels, to_bytes

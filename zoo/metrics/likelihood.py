@@ -9,8 +9,8 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.core.progress import progress
-from zoo.core.randomness import SampleNoise, derive_seed
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import SampleNoise, derive_seed
 from zoo.datasets.base import SplitName, chosen_rows
 from zoo.metrics.base import Metric, Score, Subject, mean_score
 from zoo.schedules.base import NoiseSchedule, Variance

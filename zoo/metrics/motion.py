@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zoo.architectures.quantizer import perplexity, token_counts
 from zoo.core.catalogue import register
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets import gaits
 from zoo.datasets.base import SplitName
 from zoo.metrics.base import NotMeasurableError, Score, Subject, mean_score, ratio_score

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.randomness import seeded
+from zoo.core.runtime.randomness import seeded
 
 ROWS = 2048
 

@@ -9,8 +9,8 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.catalogue import register
-from zoo.core.progress import progress
-from zoo.core.randomness import Draws
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import Draws
 from zoo.edits.base import apply_edits
 from zoo.edits.measuring import measure_edits
 from zoo.losses.directions import cosines

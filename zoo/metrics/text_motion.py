@@ -12,7 +12,7 @@ from zoo.architectures.evaluators import Evaluator
 from zoo.architectures.text_motion_match import FRAMES_PER_STEP, PUBLISHED_FRAMES
 from zoo.core.catalogue import register
 from zoo.core.markers import Default
-from zoo.core.randomness import derive_seed
+from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import SplitName
 from zoo.datasets.humanml3d import HumanML3D, KitML
 from zoo.datasets.motions import Motions

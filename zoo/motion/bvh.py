@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ZooError
-from zoo.core.files import write_text
-from zoo.core.reading import read_text
+from zoo.core.runtime.files import write_text
+from zoo.core.runtime.reading import read_text
 from zoo.motion.rotations import about, rotated
 
 AXES = "XYZ"

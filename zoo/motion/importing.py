@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zoo.core.errors import ZooError
-from zoo.core.progress import note
-from zoo.core.reading import reading
+from zoo.core.runtime.progress import note
+from zoo.core.runtime.reading import reading
 from zoo.motion.bvh import read_take
 from zoo.motion.features import to_joints
 from zoo.motion.joint_maps import JointMap, find_joints, pick_joints

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from zoo.core.files import write_text
+from zoo.core.runtime.files import write_text
 from zoo.reports import charts
 from zoo.reports.charts import Chart
 

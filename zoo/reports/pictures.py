@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from zoo.core.files import atomic
+from zoo.core.runtime.files import atomic
 from zoo.datasets.images import to_bytes
 
 LEGIBLE_SIDE = 64

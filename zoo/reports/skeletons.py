@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from zoo.core.files import atomic
+from zoo.core.runtime.files import atomic
 from zoo.motion.clips import Clips
 from zoo.motion.resampling import resample
 from zoo.motion.rotations import turned

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.core.document import ABSENT, differences
 from zoo.core.errors import brief, dotted
+from zoo.core.specs.document import ABSENT, differences
 
 UNSHOWN = {"description", "metrics", "loggers"}
 

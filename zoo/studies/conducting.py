@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError
-from zoo.core.progress import note
+from zoo.core.runtime.progress import note
 from zoo.studies.file import StudyLike
 from zoo.studies.folder import StudyFolder
 from zoo.studies.preflight import Preflight, prepare

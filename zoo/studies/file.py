@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt, ValidationError, WrapValidator, field_validator
 
 from zoo.core.errors import Problem, SpecError
-from zoo.core.layers import Origin, layer_of, locate, read
-from zoo.core.models import Strict
-from zoo.core.resolving import validate_layer
+from zoo.core.specs.layers import Origin, layer_of, locate, read
+from zoo.core.specs.models import Strict
+from zoo.core.specs.resolving import validate_layer
 
 StudyLike = str | Path | Mapping[str, Any]
 

@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from zoo.core.errors import ZooError
-from zoo.core.files import write_text
-from zoo.core.hashing import json_fingerprint
-from zoo.core.progress import note
-from zoo.core.provenance import changed_sources
+from zoo.core.runtime.files import write_text
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.progress import note
+from zoo.core.specs.provenance import changed_sources
 from zoo.training.run import Run
 
 MANIFEST = "manifest.json"

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from zoo.core.document import differences
 from zoo.core.errors import Problem, SpecError, brief, suggest
-from zoo.core.hashing import json_fingerprint
-from zoo.core.progress import note, progress
-from zoo.core.resolving import Resolved
-from zoo.core.spec import Spec
-from zoo.core.views import portable
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.progress import note, progress
+from zoo.core.specs.document import differences
+from zoo.core.specs.resolving import Resolved
+from zoo.core.specs.spec import Spec
+from zoo.core.specs.views import portable
 from zoo.studies.changes import changes
 from zoo.studies.folder import IDENTITY_LENGTH, Manifest, StudyFolder, Trial, Variant
 from zoo.studies.timing import seconds_per_step

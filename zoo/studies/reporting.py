@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.core.document import walk
 from zoo.core.errors import ZooError, brief, dotted
-from zoo.core.files import write_text
-from zoo.core.provenance import changed_sources
+from zoo.core.runtime.files import write_text
+from zoo.core.specs.document import walk
+from zoo.core.specs.provenance import changed_sources
 from zoo.reports.charts import Chart, chart
 from zoo.reports.page import SIGNATURE, Page, Table
 from zoo.studies.changes import changes

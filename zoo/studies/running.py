@@ -9,11 +9,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic
-from zoo.core.progress import note
-from zoo.core.provenance import changed_sources, sources
-from zoo.core.resolving import Resolved
-from zoo.core.spec import Spec
+from zoo.core.runtime.files import atomic
+from zoo.core.runtime.progress import note
+from zoo.core.specs.provenance import changed_sources, sources
+from zoo.core.specs.resolving import Resolved
+from zoo.core.specs.spec import Spec
 from zoo.studies.folder import StudyFolder, Trial
 from zoo.studies.preflight import Preflight
 from zoo.studies.reporting import write_run_report

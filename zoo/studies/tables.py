@@ -10,7 +10,7 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from zoo.core.markdown import escaped
+from zoo.core.runtime.markdown import escaped
 from zoo.studies.results import Results, Row
 from zoo.studies.statistics import Estimate
 

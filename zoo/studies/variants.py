@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from zoo.core.document import REMOVE
 from zoo.core.errors import Place, Problem, SpecError, brief, suggest
-from zoo.core.layers import Layer, Origin, ancestors, locate, overrides_layer
-from zoo.core.resolving import Resolved, data_layer, resolve_layers
+from zoo.core.specs.document import REMOVE
+from zoo.core.specs.layers import Layer, Origin, ancestors, locate, overrides_layer
+from zoo.core.specs.resolving import Resolved, data_layer, resolve_layers
 from zoo.studies.file import MAX_RUNS, Change, Study, StudyLike, read_study
 
 BASE = "base"

@@ -14,12 +14,12 @@ from pathlib import Path
 import torch
 
 from zoo.core.catalogue import load_plugin, plugin_files
-from zoo.core.devices import choose_device
 from zoo.core.errors import ZooError
-from zoo.core.models import objects
-from zoo.core.progress import note
-from zoo.core.resolving import resolve
-from zoo.core.spec import Spec
+from zoo.core.runtime.devices import choose_device
+from zoo.core.runtime.progress import note
+from zoo.core.specs.models import objects
+from zoo.core.specs.resolving import resolve
+from zoo.core.specs.spec import Spec
 from zoo.studies.folder import StudyFolder, Trial
 from zoo.studies.preflight import Preflight
 from zoo.studies.running import record_failure, run_trial

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from zoo.architectures.base import Pretrained
 from zoo.architectures.text import TextEncoder
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.devices import autocast
 from zoo.core.errors import ArgumentError, ZooError, suggest
-from zoo.core.markers import interface
-from zoo.core.spec import Precision, Spec
+from zoo.core.markers import Precision, interface
+from zoo.core.runtime.allocator import keep_freed_memory
+from zoo.core.runtime.devices import autocast
+from zoo.core.specs.spec import Spec
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.losses.base import Term
 from zoo.motion.clips import Clips

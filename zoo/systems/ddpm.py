@@ -9,12 +9,12 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from zoo.architectures.base import Denoiser
-from zoo.core.building import create
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default, Fraction, Mark
-from zoo.core.progress import progress
-from zoo.core.randomness import SampleNoise
+from zoo.core.runtime.progress import progress
+from zoo.core.runtime.randomness import SampleNoise
+from zoo.core.specs.building import create
 from zoo.datasets.base import Batch, Split
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory

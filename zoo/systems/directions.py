@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest
-from zoo.core.hashing import state_fingerprint
 from zoo.core.markers import Default
-from zoo.core.randomness import Draws
+from zoo.core.runtime.hashing import state_fingerprint
+from zoo.core.runtime.randomness import Draws
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.edits.base import Edit, apply_edits
 from zoo.losses.base import Term

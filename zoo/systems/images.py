@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.core.devices import choose_precision, image_chunks
 from zoo.core.errors import ArgumentError, ZooError
-from zoo.core.randomness import SampleNoise
+from zoo.core.runtime.devices import choose_precision, image_chunks
+from zoo.core.runtime.randomness import SampleNoise
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.datasets.images import ImageDataset
 from zoo.losses.base import Term

@@ -15,13 +15,13 @@ from zoo.architectures.quantizer import token_counts
 from zoo.architectures.sequences import Layout
 from zoo.architectures.text import TextEncoder
 from zoo.architectures.token_denoiser import TokenDenoiser
-from zoo.core.building import create
 from zoo.core.catalogue import register
-from zoo.core.devices import choose_precision
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default, Fraction, Mark
-from zoo.core.progress import note, progress
-from zoo.core.randomness import SampleNoise
+from zoo.core.runtime.devices import choose_precision
+from zoo.core.runtime.progress import note, progress
+from zoo.core.runtime.randomness import SampleNoise
+from zoo.core.specs.building import create
 from zoo.datasets.base import Batch, Split
 from zoo.datasets.motions import Frames, Motions
 from zoo.losses.base import Term

@@ -14,7 +14,7 @@ from zoo.architectures.text import TextEncoder
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default
-from zoo.core.progress import note
+from zoo.core.runtime.progress import note
 from zoo.datasets.base import Batch, Split
 from zoo.estimators.base import Estimator
 from zoo.losses.base import Term

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
-from zoo.core.models import summary
-from zoo.core.randomness import Draws
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.models import summary
 from zoo.datasets.base import Batch
 
 published = cached_property

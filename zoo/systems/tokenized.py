@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from zoo.architectures.sequences import Layout
-from zoo.core.devices import sent
 from zoo.core.errors import ArgumentError
-from zoo.core.hashing import state_fingerprint
+from zoo.core.runtime.devices import sent
+from zoo.core.runtime.hashing import state_fingerprint
 from zoo.datasets.base import Dataset
 from zoo.datasets.motions import MotionDataset
 from zoo.losses.base import Term

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.devices import sent
 from zoo.core.distributed import local_processes, processes, rank
-from zoo.core.randomness import Draws, derive_seed
-from zoo.core.spec import Train
+from zoo.core.runtime.devices import sent
+from zoo.core.runtime.randomness import Draws, derive_seed
+from zoo.core.specs.spec import Train
 from zoo.datasets.base import Batch, Indices, Split
 from zoo.training.learner import Part
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from zoo.core.building import build_parts
 from zoo.core.errors import SpecError
-from zoo.core.randomness import Draws
-from zoo.core.resolving import Resolved
+from zoo.core.runtime.randomness import Draws
+from zoo.core.specs.building import build_parts
+from zoo.core.specs.resolving import Resolved
 from zoo.training.gradients import objectives
 
 META = torch.device("meta")

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.devices import autocast
 from zoo.core.distributed import processes
 from zoo.core.errors import ZooError
+from zoo.core.runtime.devices import autocast
 from zoo.systems.base import System
 from zoo.systems.tensors import Tensors
 from zoo.training.replicas import Replicated

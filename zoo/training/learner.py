@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.allocator import keep_freed_memory
-from zoo.core.devices import autocast
-from zoo.core.randomness import Draws, seeded
-from zoo.core.spec import Train
+from zoo.core.runtime.allocator import keep_freed_memory
+from zoo.core.runtime.devices import autocast
+from zoo.core.runtime.randomness import Draws, seeded
+from zoo.core.specs.spec import Train
 from zoo.datasets.base import Batch
 from zoo.systems.base import System
 from zoo.training.gradients import objectives

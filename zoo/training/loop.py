@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from zoo.core.devices import choose_precision
 from zoo.core.distributed import by_leader, joined, processes, rank, summed
 from zoo.core.errors import ZooError
-from zoo.core.memory import is_exhaustion
-from zoo.core.progress import note, progress
+from zoo.core.runtime.devices import choose_precision
+from zoo.core.runtime.memory import is_exhaustion
+from zoo.core.runtime.progress import note, progress
 from zoo.loggers.base import Logger
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.training.batches import batches

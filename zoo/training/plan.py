@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from zoo.core.building import Parts, build_parts
-from zoo.core.devices import training_device
-from zoo.core.document import ABSENT, differences
-from zoo.core.errors import ArgumentError, SpecError, ZooError, brief, dotted
-from zoo.core.hashing import json_fingerprint, state_fingerprint
-from zoo.core.models import stages_of
-from zoo.core.progress import note
-from zoo.core.resolving import Resolved, resolve_stored
-from zoo.core.spec import Spec
-from zoo.core.views import binding, essential, portable
+from zoo.core.errors import ArgumentError, SpecError, ZooError, dotted
+from zoo.core.runtime.devices import training_device
+from zoo.core.runtime.hashing import json_fingerprint, state_fingerprint
+from zoo.core.runtime.progress import note
+from zoo.core.specs.building import Parts, build_parts
+from zoo.core.specs.document import ABSENT, differences
+from zoo.core.specs.models import stages_of
+from zoo.core.specs.resolving import Resolved
+from zoo.core.specs.spec import Spec
+from zoo.core.specs.views import binding, essential
 from zoo.datasets.base import Split
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.systems.base import System
@@ -69,36 +69,6 @@ class Plan:
         except ArgumentError as error:
             place = ("system", *error.argument.split("."))
             raise SpecError([self.resolved.problem(place, error.reason)]) from error
-
-    def is_recorded(self, run: Run) -> bool:
-        """Whether a run that fits also has the same length, intervals and metrics."""
-        return portable(_trained_spec(run)) | {"metrics": run.record["spec"]["metrics"]} == portable(self.spec)
-
-    def check_fits(self, run: Run) -> None:
-        """Refuses a folder that holds anything but this run, at this length or less."""
-        if run.is_foreign:
-            raise ZooError(f"{run.path} holds other files and is not a run. Choose another --out.")
-        if not run.has_progress:
-            return
-        before = essential(_trained_spec(run))
-        changes = [
-            f"{dotted(place)}: {_shown(old)} → {_shown(new)}"
-            for place, old, new in differences(before, essential(self.spec))
-            if place != ("train", "steps")
-        ]
-        for place, _, _ in differences(run.record["fingerprints"], self.fingerprints):
-            changes.append(f"{dotted(place)}: the content differs")
-        if changes:
-            listed = "\n  ".join(changes)
-            raise ZooError(f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that.")
-        if run.last_step > self.spec.train.steps:
-            advice = f"Set train.steps to {run.last_step} or more, or choose another --out."
-            raise ZooError(f"The run in {run.path} is already past step {self.spec.train.steps}. {advice}")
-
-
-def _trained_spec(run: Run) -> Spec:
-    """Resolved afresh, so that a parameter added since then, with its default, is no difference."""
-    return resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec
 
 
 def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
@@ -199,7 +169,3 @@ def _check_stages(resolved: Resolved, stages: dict[str, Plan], init: System) -> 
 
 def _stages_in(system: System) -> dict[str, System]:
     return {name: child for name, child in system.named_children() if isinstance(child, System)}
-
-
-def _shown(value: Any) -> str:
-    return "(absent)" if value is ABSENT else brief(value)

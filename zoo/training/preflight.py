@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from zoo.core.distributed import gathered_objects, processes
 from zoo.core.errors import Problem, SpecError, ZooError
-from zoo.core.memory import bytes_of, gigabytes, memory_of, weight_bytes
+from zoo.core.runtime.memory import bytes_of, gigabytes, memory_of, weight_bytes
 from zoo.optimizers.base import OptimizerFactory
 from zoo.training.gradients import objectives
 from zoo.training.plan import Plan

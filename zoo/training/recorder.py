@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from zoo.core.devices import choose_precision
 from zoo.core.distributed import by_leader, processes, rank
 from zoo.core.errors import ZooError
-from zoo.core.files import write_text
-from zoo.core.progress import note
-from zoo.core.provenance import sources
-from zoo.core.stored import read_header
-from zoo.core.views import portable
+from zoo.core.runtime.devices import choose_precision
+from zoo.core.runtime.files import write_text
+from zoo.core.runtime.progress import note
+from zoo.core.specs.provenance import sources
+from zoo.core.specs.stored import read_header
+from zoo.core.specs.views import portable
 from zoo.reports.previews import save_preview
 from zoo.systems.base import System
 from zoo.training.batches import moved
 from zoo.training.learner import Learner
 from zoo.training.plan import Plan
+from zoo.training.resuming import check_fits, is_recorded
 from zoo.training.run import AFTER_FULL_DISK, Run
 from zoo.training.tracking import Tracker
 from zoo.training.weights import save_weights
@@ -50,7 +51,7 @@ class Recorder:
     @by_leader
     def has_progress(self) -> bool:
         """Whether there is a run to resume. A folder that holds anything else is refused."""
-        self.plan.check_fits(self.run)
+        check_fits(self.plan, self.run)
         return self.run.has_progress
 
     @contextmanager
@@ -68,7 +69,7 @@ class Recorder:
     @by_leader
     def is_finished(self) -> bool:
         """Whether there is nothing left to train, score or repair."""
-        if self.run.status != "finished" or not self.plan.is_recorded(self.run):
+        if self.run.status != "finished" or not is_recorded(self.plan, self.run):
             return False
         try:
             read_header(self.run.weights)

@@ -15,10 +15,10 @@ import torch
 from filelock import FileLock, Timeout
 
 from zoo.core.errors import ZooError
-from zoo.core.files import PARTIAL, atomic, write_text
-from zoo.core.memory import is_exhaustion
-from zoo.core.progress import note
-from zoo.core.stored import FORMAT, WEIGHTS, check_format
+from zoo.core.runtime.files import PARTIAL, atomic, write_text
+from zoo.core.runtime.memory import is_exhaustion
+from zoo.core.runtime.progress import note
+from zoo.core.specs.stored import FORMAT, WEIGHTS, check_format
 
 LOCK = ".lock"
 KEPT_CHECKPOINTS = 2

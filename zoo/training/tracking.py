@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo.core.progress import note
+from zoo.core.runtime.progress import note
 from zoo.loggers.base import LoggedRun, Logger
 from zoo.training.run import Run, preview_parts
 

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from zoo.architectures.base import Pretrained
-from zoo.core.building import build_parts
 from zoo.core.errors import ZooError
-from zoo.core.files import atomic
-from zoo.core.hub import as_local
-from zoo.core.resolving import resolve_stored
-from zoo.core.stored import FORMAT, HEADER, WEIGHTS, plugins_of, read_header
-from zoo.core.views import portable
+from zoo.core.runtime.files import atomic
+from zoo.core.runtime.hub import as_local
+from zoo.core.specs.building import build_parts
+from zoo.core.specs.resolving import resolve_stored
+from zoo.core.specs.stored import FORMAT, HEADER, WEIGHTS, plugins_of, read_header
+from zoo.core.specs.views import portable
 from zoo.interop.diffusers import is_diffusers, read_diffusers
 from zoo.systems.base import System
 

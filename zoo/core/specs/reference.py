@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from zoo.core.catalogue import KINDS, components
-from zoo.core.describing import describe
+from zoo.core.specs.describing import describe
 
 INTRODUCTION = """\
 # Component reference

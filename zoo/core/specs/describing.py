@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from zoo.core.catalogue import KINDS, Component, components
-from zoo.core.layers import bundled_specs
 from zoo.core.markers import Interface, wrapper_of
-from zoo.core.models import Slot, model_of, stages_of
+from zoo.core.specs.layers import bundled_specs
+from zoo.core.specs.models import Slot, model_of, stages_of
 
 JSON_NAMES = {int: "integer", float: "number", bool: "boolean", str: "text", Path: "path", NoneType: "null"}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from zoo.core.building import create
 from zoo.core.catalogue import components
-from zoo.core.document import REMOVE
 from zoo.core.errors import ArgumentError, ZooError, suggest
-from zoo.core.models import model_of
-from zoo.core.resolving import resolve, swap_data
-from zoo.core.spec import Precision, Spec
+from zoo.core.markers import Precision
+from zoo.core.specs.building import create
+from zoo.core.specs.document import REMOVE
+from zoo.core.specs.models import model_of
+from zoo.core.specs.resolving import resolve, swap_data
+from zoo.core.specs.spec import Spec
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles

@@ -11,15 +11,15 @@ from pydantic import BaseModel, create_model
 from pydantic_core import to_jsonable_python
 
 from zoo.core.catalogue import components
-from zoo.core.document import ABSENT, DEFAULT, REMOVE, Document, walk
 from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
-from zoo.core.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
 from zoo.core.markers import HUB_PREFIX, Interface, Mark
-from zoo.core.models import Model, Node, Slot, Strict, mentions, model_of, objects, stages_of
-from zoo.core.references import follow_references, target_of
-from zoo.core.spec import Spec
-from zoo.core.stored import read_header
-from zoo.core.validating import validated
+from zoo.core.specs.document import ABSENT, DEFAULT, REMOVE, Document, walk
+from zoo.core.specs.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
+from zoo.core.specs.models import Model, Node, Slot, Strict, mentions, model_of, objects, stages_of
+from zoo.core.specs.references import follow_references, target_of
+from zoo.core.specs.spec import Spec
+from zoo.core.specs.stored import read_header
+from zoo.core.specs.validating import validated
 
 SpecLike = str | Path | Mapping[str, Any] | Spec
 

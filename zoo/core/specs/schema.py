@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from zoo.core.document import REMOVE
-from zoo.core.models import Slot, model_of
-from zoo.core.references import REFERENCE
-from zoo.core.spec import Spec, Train
+from zoo.core.specs.document import REMOVE
+from zoo.core.specs.models import Slot, model_of
+from zoo.core.specs.references import REFERENCE
+from zoo.core.specs.spec import Spec, Train
 
 
 def spec_schema() -> dict[str, Any]:

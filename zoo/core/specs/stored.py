@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 
 from zoo.core.catalogue import Component, components
 from zoo.core.errors import ZooError, listed
-from zoo.core.models import Node, objects
-from zoo.core.spec import Spec
+from zoo.core.specs.models import Node, objects
+from zoo.core.specs.spec import Spec
 
 FORMAT = 1
 """The version of run folders and weight files."""

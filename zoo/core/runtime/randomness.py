@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.core.devices import sent
+from zoo.core.runtime.devices import sent
 
 CPU = torch.device("cpu")
 

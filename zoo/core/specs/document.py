@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from zoo.core.errors import Place, Problem, brief, dotted, suggest
-from zoo.core.layers import Layer, Origin
+from zoo.core.specs.layers import Layer, Origin
 
 REMOVE = "$remove"
 DEFAULT = Origin("default")

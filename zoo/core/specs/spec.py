@@ -1,14 +1,13 @@
 """The top level of a spec."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
-from zoo.core.markers import Fraction, Interface, Mark, Source
-from zoo.core.models import Node, Slot, Strict
+from zoo.core.markers import Fraction, Interface, Mark, Precision, Source
+from zoo.core.specs.models import Node, Slot, Strict
 
-Precision = Literal["auto", "fp32", "bf16"]
 Interval = Annotated[PositiveInt, Mark.INCIDENTAL]
 
 

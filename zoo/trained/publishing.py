@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from zoo.core.files import atomic
-from zoo.core.markdown import escaped
-from zoo.core.models import summary
-from zoo.core.stored import WEIGHTS, needed_plugins, plugins_of
-from zoo.core.views import portable
+from zoo.core.runtime.files import atomic
+from zoo.core.runtime.markdown import escaped
+from zoo.core.specs.models import summary
+from zoo.core.specs.stored import WEIGHTS, needed_plugins, plugins_of
+from zoo.core.specs.views import portable
 from zoo.metrics.base import Score
 from zoo.systems.base import System
 from zoo.training.run import Run

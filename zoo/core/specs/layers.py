@@ -38,7 +38,7 @@ class _Pairs(list[tuple[str, Any]]):
 
 def bundled_specs() -> Path:
     """The folder of specs that ships with the package."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     return package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
 
 

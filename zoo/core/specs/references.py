@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Collection
 
-from zoo.core.document import ABSENT, Document, walk
 from zoo.core.errors import Place, Problem, SpecError, dotted, suggest
-from zoo.core.layers import MAX_DEPTH
+from zoo.core.specs.document import ABSENT, Document, walk
+from zoo.core.specs.layers import MAX_DEPTH
 
 REFERENCE = r"^\$\{([^{}]+)\}$"
 MAX_COPIED_BYTES = 100_000

@@ -5,10 +5,10 @@ import re
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from zoo.core.document import ABSENT, Document
 from zoo.core.errors import Place, Problem, SpecError, dotted, suggest
-from zoo.core.models import Model, objects, validate
-from zoo.core.references import target_of
+from zoo.core.specs.document import ABSENT, Document
+from zoo.core.specs.models import Model, objects, validate
+from zoo.core.specs.references import target_of
 
 
 def validated(root: type[Model], document: Document, problems: list[Problem]) -> Model:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zoo.core.distributed import local_processes, local_rank, processes
 from zoo.core.errors import ZooError, suggest
-from zoo.core.spec import Precision
+from zoo.core.markers import Precision
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:

@@ -62,7 +62,7 @@ class Slot:
         return core_schema.no_info_plain_validator_function(self._validate)
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {"slot": self.label}  # zoo.core.schema writes the alternatives
+        return {"slot": self.label}  # zoo.core.specs.schema writes the alternatives
 
     @property
     def label(self) -> str:

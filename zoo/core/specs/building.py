@@ -7,10 +7,10 @@ from typing import Any
 from zoo.core.catalogue import keyword_only
 from zoo.core.errors import ArgumentError, Place, Problem, SpecError, dotted, suggest
 from zoo.core.markers import Interface
-from zoo.core.memory import TooLargeError, is_exhaustion, within_memory
-from zoo.core.models import Node, Slot, fits, stages_of
-from zoo.core.randomness import seeded
-from zoo.core.resolving import Resolved, resolve_entry
+from zoo.core.runtime.memory import TooLargeError, is_exhaustion, within_memory
+from zoo.core.runtime.randomness import seeded
+from zoo.core.specs.models import Node, Slot, fits, stages_of
+from zoo.core.specs.resolving import Resolved, resolve_entry
 
 
 @dataclass(frozen=True)

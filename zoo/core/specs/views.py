@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from zoo.core.markers import HUB_PREFIX, Mark
-from zoo.core.models import mentions, objects
-from zoo.core.resolving import is_location
-from zoo.core.spec import Spec
+from zoo.core.specs.models import mentions, objects
+from zoo.core.specs.resolving import is_location
+from zoo.core.specs.spec import Spec
 
 
 def portable(spec: Spec) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from zoo.core.catalogue import Component, components
-from zoo.core.hashing import json_fingerprint
-from zoo.core.models import objects
-from zoo.core.spec import Spec
+from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.specs.models import objects
+from zoo.core.specs.spec import Spec
 
 Sources = dict[str, dict[str, list[str]]]
 """Under "trained" and under "scored": for each component, as "kind/name", every version of it that took part."""

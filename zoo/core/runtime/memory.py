@@ -13,7 +13,7 @@ from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
 
 from zoo.core.distributed import local_processes
-from zoo.core.randomness import CPU
+from zoo.core.runtime.randomness import CPU
 
 UNMEASURED_BYTES = 500_000_000
 """Smaller systems are built at once: the first use of the meta device costs most of a second."""

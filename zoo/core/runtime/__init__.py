@@ -1,0 +1,1 @@
+"""Devices, precision, randomness, files and progress. Nothing here knows a spec."""

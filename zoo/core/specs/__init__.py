@@ -1,0 +1,1 @@
+"""Reads, merges, validates and builds specs. Nothing here knows a paper."""
