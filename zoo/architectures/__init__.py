@@ -1,6 +1,7 @@
 """Networks. Shapes: N batch, C channels, H height, W width."""
 
-from zoo.architectures.base import Denoiser, Encoder, Generator, Head, Pretrained
+from zoo.architectures.base import Denoiser, Encoder, Generator, Head
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import exports
 
 __getattr__ = exports(__name__)

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from zoo.architectures.base import Encoder, Pretrained
+from zoo.architectures.base import Encoder
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import Default, Mark

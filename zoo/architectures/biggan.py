@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from zoo.architectures.base import Pretrained
 from zoo.architectures.biggan_checkpoint import read_checkpoint
 from zoo.architectures.layers import UpConv
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.markers import Source, interface

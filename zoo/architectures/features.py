@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from zoo.architectures.backbones import Backbone
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError
 from zoo.core.markers import interface

@@ -12,7 +12,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.architectures.text import FixedEncoder
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from torch import Tensor
 from torch.testing import assert_close
 
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.contracts.members import Member
 from zoo.core.catalogue import Component
 from zoo.core.markers import Interface

@@ -10,7 +10,7 @@ import torch
 from pydantic.fields import FieldInfo
 from torch import nn
 
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import KINDS, Component, components
 from zoo.core.errors import SpecError, dotted, listed
 from zoo.core.markers import wrapper_of

@@ -14,24 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from zoo.core.errors import ZooError, suggest
+from zoo.core.kinds import KINDS as KINDS
 from zoo.core.runtime.progress import note
-
-KINDS = {
-    "architecture": "zoo.architectures",
-    "dataset": "zoo.datasets",
-    "edit": "zoo.edits",
-    "estimator": "zoo.estimators",
-    "logger": "zoo.loggers",
-    "loss": "zoo.losses",
-    "metric": "zoo.metrics",
-    "optimizer": "zoo.optimizers",
-    "rate": "zoo.rates",
-    "sampler": "zoo.samplers",
-    "schedule": "zoo.schedules",
-    "scorer": "zoo.scorers",
-    "system": "zoo.systems",
-}
-"""Each kind of component, and the package whose modules are searched for it."""
 
 ENTRY_POINTS = "speczoo.components"
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.architectures.text import TextEncoder
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import Precision, interface

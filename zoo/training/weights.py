@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from zoo.architectures.base import Pretrained
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.errors import ZooError
 from zoo.core.runtime.files import atomic
 from zoo.core.runtime.hub import as_local
