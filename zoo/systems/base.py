@@ -12,7 +12,6 @@ from zoo.architectures.pretrained import Pretrained
 from zoo.architectures.text import TextEncoder
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import Precision, interface
-from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.core.runtime.devices import autocast
 from zoo.core.specs.spec import Spec
 from zoo.datasets.base import Batch, Dataset, Split
@@ -122,9 +121,14 @@ class System(nn.Module):
             else:
                 mine.load_state_dict(theirs.state_dict())
 
-    def warnings(self, logged: Mapping[str, float]) -> dict[str, str]:
-        """Signs of trouble in the latest logged means, by a fixed name for each."""
-        return {}
+    def private_state(self) -> list[str]:
+        """The keys of its state that hold training data, its stages' included. An export leaves them out."""
+        stages = {name: child for name, child in self.named_children() if isinstance(child, System)}
+        return [f"{name}.{key}" for name, stage in stages.items() for key in stage.private_state()]
+
+    def imitate(self, batch: Batch) -> Tensor | None:
+        """For a system that can collapse: a sample for each real image, from the same latents each time."""
+        return None
 
     def preview(self, batch: Batch) -> Mapping[str, Tensor | Clips]:
         """Batches of images, or motions, by name, to watch training by. `batch` is the same few examples each time."""
@@ -148,7 +152,6 @@ class System(nn.Module):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """Runs the networks in evaluation mode, without gradients, at the system's precision."""
-        keep_freed_memory(self.device)
         training = self.training
         self.eval()
         try:

@@ -15,7 +15,7 @@ from zoo.datasets.base import Batch
 from zoo.losses.base import Term
 from zoo.losses.correlation import correlation, normalize
 from zoo.optimizers.base import OptimizerFactory
-from zoo.systems.collapse import collapse_warnings, relative_variety
+from zoo.systems.collapse import relative_variety
 from zoo.systems.images import LatentGenerator, blend
 from zoo.systems.tensors import Tensors, published
 
@@ -168,8 +168,8 @@ class OGAN(LatentGenerator):
         codes = blend(self.encode(a), self.encode(b), n)
         return self.in_chunks(self.decode, codes if linear else normalize(codes))
 
-    def warnings(self, logged: Mapping[str, float]) -> dict[str, str]:
-        return collapse_warnings(logged)
+    def imitate(self, batch: Batch) -> Tensor:
+        return self.sample(len(batch["image"]))
 
     def preview(self, batch: Batch) -> Mapping[str, Tensor]:
         pairs = torch.stack([batch["image"], self.reconstruct(batch["image"])], 1)

@@ -19,7 +19,7 @@ from zoo.datasets.base import Batch, Split
 from zoo.estimators.base import Estimator
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
-from zoo.systems.collapse import collapse_warnings, relative_variety
+from zoo.systems.collapse import relative_variety
 from zoo.systems.images import LatentGenerator
 from zoo.systems.labels import Label
 from zoo.systems.tensors import Tensors, published
@@ -277,12 +277,11 @@ class MIStackGAN(LatentGenerator):
     def conflicts(self, source: Self) -> list[str]:
         return ["information"] if self.informed_dim != source.informed_dim else []
 
-    def warnings(self, logged: Mapping[str, float]) -> dict[str, str]:
-        return collapse_warnings(logged)
+    def imitate(self, batch: Batch) -> Tensor:
+        return self.in_chunks(self.decode, self.latents(len(batch["image"])), self.text_encoder.read_batch(batch))
 
     def preview(self, batch: Batch) -> Mapping[str, Tensor]:
-        drawn = self.in_chunks(self.decode, self.latents(len(batch["image"])), self.text_encoder.read_batch(batch))
-        return {"beside_real": torch.stack([batch["image"], drawn], 1).flatten(0, 1)}
+        return {"beside_real": torch.stack([batch["image"], self.imitate(batch)], 1).flatten(0, 1)}
 
     def _restock(self, split: Split) -> None:
         self.stock.copy_(self.text_encoder.read_batch(split.texts(np.arange(STOCK))))

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.core.runtime.devices import autocast
 from zoo.core.runtime.randomness import Draws, seeded
 from zoo.core.specs.spec import Train
@@ -59,7 +58,6 @@ class Learner:
     def __init__(self, system: System, train: Train, rate: Callable[[int], float] | None = None) -> None:
         self.system, self.train, self.rate, self.step = system.train(), train, rate, 0
         system.precision = train.precision
-        keep_freed_memory(system.device)
         self.objectives = objectives(system)
         self.optimizers = {
             name: phase[name](parameters)

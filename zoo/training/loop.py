@@ -17,6 +17,7 @@ from zoo.core.runtime.memory import is_exhaustion
 from zoo.core.runtime.progress import note, progress
 from zoo.loggers.base import Logger
 from zoo.metrics.base import NotMeasurableError, Subject
+from zoo.systems.collapse import collapse_warnings
 from zoo.training.batches import batches
 from zoo.training.learner import Learner, Part
 from zoo.training.plan import Plan
@@ -166,7 +167,7 @@ class _Loop:
         seconds = round((time.monotonic() - self.since) / len(table), 5)
         self.recorder.log({"step": step, **means, **rate, "seconds/step": seconds})
         self.unlogged, self.logged = [], step
-        warnings = self.learner.system.warnings(means)
+        warnings = collapse_warnings(means) if "variety" in means else {}
         for name in sorted(warnings.keys() - self.warned):
             self.warn(warnings[name])
         self.warned = set(warnings)
