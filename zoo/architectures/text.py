@@ -50,10 +50,16 @@ class TextEncoder(nn.Module):
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
         """What a user should know about how these sentences will be read."""
+        return self.cuts(sentences)
+
+    def cuts(self, sentences: Sequence[str]) -> list[str]:
+        """A remark on the sentences that are too long to be read whole, if there are any."""
         return []
 
     def prepare(self, split: Split) -> None:
-        """Learns what it needs from the training captions, before the first step."""
+        """Learns what it needs from the training captions, before the first step, and says if some will be cut."""
+        for remark in self.cuts([caption for captions in split.captions for caption in captions]):
+            note(remark)
 
     def attach(self, split: Split) -> None:
         """Readies caches for the training captions, whenever training starts or resumes."""
@@ -72,7 +78,7 @@ class WordEncoder(TextEncoder):
     Args:
         width: The length of an embedding.
         vocabulary: How many words there is room for. The commonest are kept.
-        max_words: Words beyond this many are ignored.
+        max_words: Words beyond this many are cut, and a note says how many sentences lose some.
     """
 
     def __init__(
@@ -87,6 +93,7 @@ class WordEncoder(TextEncoder):
         self.numbers: dict[str, int] = {}
 
     def prepare(self, split: Split) -> None:
+        super().prepare(split)
         counts = Counter(word for captions in split.captions for caption in captions for word in tokenize(caption))
         room = self.embedding.num_embeddings - RESERVED
         if len(counts) > room:
@@ -107,12 +114,15 @@ class WordEncoder(TextEncoder):
         return sent(torch.tensor(padded), self.embedding.weight.device)
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
-        words = [tokenize(sentence) for sentence in sentences]
-        unknown = sorted({word for each in words for word in each} - self.numbers.keys())
-        remarks = [f"The model has never seen these words, and ignores them: {', '.join(unknown)}"] * bool(unknown)
-        if max(map(len, words)) > self.max_words:
-            remarks.append(f"The model reads only the first {self.max_words} words of a sentence.")
+        remarks = super().remarks(sentences)
+        if unknown := sorted({word for sentence in sentences for word in tokenize(sentence)} - self.numbers.keys()):
+            remarks.append(f"The model has never seen these words, and ignores them: {', '.join(unknown)}")
         return remarks
+
+    def cuts(self, sentences: Sequence[str]) -> list[str]:
+        lengths = [len(tokenize(sentence)) for sentence in sentences]
+        remedy = f"To read every word, train with system.text_encoder.max_words={max(lengths, default=0)}."
+        return cut_remarks(lengths, self.max_words, "words", remedy)
 
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
         longest = max(len(tokenize(sentence)) for sentence in sentences)
@@ -185,6 +195,15 @@ class PrecomputedText(FixedEncoder):
             "This model cannot draw a new sentence: it was trained on precomputed embeddings, and the network that "
             "made them is no part of it. Sample without text, or train with a pretrained_text or word_encoder."
         )
+
+
+def cut_remarks(lengths: Sequence[int], limit: int, unit: str, remedy: str) -> list[str]:
+    """Says how many sentences of these lengths are over an encoder's limit, if any are."""
+    cut = sum(length > limit for length in lengths)
+    if not cut:
+        return []
+    count = f"That cuts {cut:,} of {len(lengths):,}, and the longest has {max(lengths):,}."
+    return [f"The model reads only the first {limit} {unit} of a sentence. {count} {remedy}"]
 
 
 def tokenize(sentence: str) -> list[str]:
