@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import registry
+from zoo.core import catalogue
 from zoo.training import loop
 from zoo.training.learner import Learner
 
@@ -13,6 +14,18 @@ LINE = {
     "train": {"steps": 6, "batch_size": 4, "log_every": 1, "checkpoint_every": 3, "precision": "fp32", "device": "cpu"},
     "metrics": {"bias": {"type": "bias"}},
 }
+
+
+def edit(plugin, old, new, file=None):
+    """Changes the plugin, or another file, and loads the plugin as a new process would."""
+    file = file or plugin
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new) + "\n")
+    for table in catalogue._components.values():
+        for name in [name for name, component in table.items() if component.plugin == plugin]:
+            del table[name]
+    registry.load_plugin(plugin)
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ import torch
 from PIL import Image
 
 import registry
-from tests.studies.conftest import LINE
+from tests.studies.conftest import LINE, edit
 from tests.support import TINY_AGENT, TINY_DDPM, TINY_M2DM, same_weights, tiny
-from zoo.core import catalogue
 from zoo.training import loop
 from zoo.training.learner import Learner
 
@@ -24,17 +23,6 @@ def verdicts(results):
 
 def tables(folder):
     return {file.name: file.read_bytes() for file in Path(folder).glob("results.*")}
-
-
-def edit(plugin, old, new):
-    """Changes the plugin, and loads it as a new process would."""
-    text = plugin.read_text()
-    assert old in text
-    plugin.write_text(text.replace(old, new) + "\n")
-    for table in catalogue._components.values():
-        for name in [name for name, component in table.items() if component.plugin == plugin]:
-            del table[name]
-    registry.load_plugin(plugin)
 
 
 def test_variants_of_one_seed_share_initial_weights_batches_and_noise(monkeypatch):

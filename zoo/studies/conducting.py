@@ -7,6 +7,7 @@ from typing import Any
 
 from zoo.core.errors import ZooError
 from zoo.core.runtime.progress import note
+from zoo.core.specs.provenance import upgraded_sources
 from zoo.studies.file import StudyLike
 from zoo.studies.folder import StudyFolder
 from zoo.studies.preflight import Preflight, prepare
@@ -15,6 +16,7 @@ from zoo.studies.results import Results
 from zoo.studies.running import parse_shard, run_trial, share
 from zoo.studies.variants import lay_out
 from zoo.studies.workers import devices_for, run_in_workers
+from zoo.training.run import Run
 
 
 def preflight(
@@ -35,6 +37,7 @@ def conduct(ready: Preflight, *, jobs: int = 1, shard: str | None = None, refres
     folder, manifest, trials = ready.folder, ready.manifest, share(ready, shard)
     devices = devices_for(ready, jobs) if jobs > 1 else []
     folder.write(manifest)
+    _follow_upgrade(ready)
     if trials:
         publish(folder, manifest)  # so that an earlier table does not pass for this study's if it is killed
     if devices:
@@ -44,6 +47,14 @@ def conduct(ready: Preflight, *, jobs: int = 1, shard: str | None = None, refres
             note(f"Run {number} of {len(trials)}")
             run_trial(folder, trial, ready.specs[trial.folder], manifest.name, refresh)
     return publish(folder, manifest)
+
+
+def _follow_upgrade(ready: Preflight) -> None:
+    """Runs that another release ended keep their results. From here on, an edit to their code shows."""
+    for name, resolved in ready.specs.items():
+        run = Run(ready.folder.runs / name)
+        if name not in ready.due and (now := upgraded_sources(resolved.spec, run.record)) != run.record["sources"]:
+            run.update(sources=now)
 
 
 def check_launch(jobs: int, shard: str | None) -> None:
