@@ -212,7 +212,7 @@ def test_resumed_runs_and_reused_stages_remember_the_older_code(study, plugin):
     edit(plugin, "TARGET = 1.0", "TARGET = 2.0")
     assert "Stale" in (registry.train(LINE, "resumed", {"train.steps": 7}).path / "report.html").read_text("utf-8")
     file = study(base=STAGED, seeds=[0])
-    assert registry.study(file).outcomes["slow"][0].stale == ["loss/pull"]
+    assert registry.study(file).outcomes["slow"][0].stale == ["loss/pull", "system/line"]
     assert not any(row.stale for row in registry.study(file, refresh=True).rows)
 
 

@@ -92,12 +92,8 @@ def _imported(code: str, file: Path, home: str) -> Iterator[Path]:
 def _folders_with(parts: list[str], home: str) -> list[Path]:
     """Where a module's top-level package is, unless it is a library. To a plugin, the zoo is one."""
     top = parts[0]
-    if (
-        top in sys.stdlib_module_names
-        or top == "registry"
-        or parts[:2] == ["zoo", "core"]
-        or (top == "zoo" and home != "zoo")
-    ):
+    is_host = top == "registry" or (top == "zoo" and (home != "zoo" or parts[1:2] == ["core"]))
+    if is_host or top in sys.stdlib_module_names:
         return []
     try:
         spec = find_spec(top)
