@@ -1,8 +1,10 @@
 """The interface of data sets."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -68,7 +70,15 @@ class Split(ABC):
 
 @interface("dataset")
 class Dataset(ABC):
-    """Says where data is and what shape it has."""
+    """Says where data is and what shape it has.
+
+    Attributes:
+        test_is_fixed: Whether its test split is scored whole, as a benchmark's is, even if it repeats training data.
+        is_former: Whether it reads and divides its files as `zoo.datasets.former` describes.
+    """
+
+    test_is_fixed = True
+    is_former = False
 
     @abstractmethod
     def split(self, name: SplitName) -> Split:
@@ -81,6 +91,20 @@ class Dataset(ABC):
     @abstractmethod
     def example(self, size: int) -> Batch:
         """A batch of the right shapes, made without reading anything."""
+
+    def unopened(self) -> Self:
+        """A copy that has forgotten all that its cached properties read."""
+        twin = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(twin, name)
+        return twin
+
+    def formerly(self) -> Self:
+        """The same data, for a run that began before the holdout went by content."""
+        twin = self.unopened()
+        twin.is_former = True
+        return twin
 
 
 def chosen_rows(count: int, at_most: int) -> Indices:

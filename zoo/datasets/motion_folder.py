@@ -12,9 +12,11 @@ from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed
 from zoo.core.markers import Fraction
 from zoo.core.runtime.progress import note, progress
-from zoo.core.runtime.randomness import derive_seed
+from zoo.datasets import former
 from zoo.datasets.base import EmptySplitError, SplitName
+from zoo.datasets.holdout import held_out, side
 from zoo.datasets.motion_captions import by_span
+from zoo.datasets.motion_keys import original_name, take_key
 from zoo.datasets.motion_listing import Listing
 from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Motions, Rate, Source
 from zoo.datasets.sources import stamp
@@ -34,7 +36,7 @@ class MotionFolder(MotionDataset):
 
     Captions are the lines of a `.txt` of the same name, beside the motion or in `texts/`, or the rows of a
     `captions.csv` with the columns "file", "start", "end" and "text". Lists such as `train.txt` and `test.txt`, or
-    folders of those names, give the splits.
+    folders of such names, give the splits.
 
     Args:
         root: The folder, or a tar or zip archive.
@@ -44,6 +46,8 @@ class MotionFolder(MotionDataset):
         up: The vertical axis of the files; null judges by the way the bodies stand.
         holdout: The fraction of takes kept out of training as the test split, if the folder has none of its own.
     """
+
+    test_is_fixed = False
 
     def __init__(
         self,
@@ -66,22 +70,33 @@ class MotionFolder(MotionDataset):
         self.source_fps, self.joint_map, self.unit, self.up = source_fps, joint_map, unit, up
 
     def read(self, split: SplitName) -> Source:
-        train, test = self._listing.division
-        if not test:
-            # By take, so that no part of a test clip is trained on, and by name, so that all seeds hold out the same.
-            usable = [name for name in train if name in self._listing.captions]
-            shuffled = sorted(usable, key=lambda name: derive_seed("holdout", name))
-            held = set(shuffled[: int(len(usable) * self.holdout)])
-            train, test = [name for name in train if name not in held], [name for name in train if name in held]
-        if split == "test" and not test:
-            raise EmptySplitError(
-                "the data has no test split, and too few takes, or too small a data.holdout, to hold any out."
-            )
-        return self._source(train if split == "train" else test)
+        train, test = self._division
+        return self._source(test if split == "test" and test else train)
 
     def whole(self, name: SplitName) -> Motions:
-        train, test = self._listing.division
-        return self.split(name) if test else self.open(self._source(train), name)
+        _, test = self._division
+        return self.split(name) if test else self._undivided
+
+    def _open_split(self, name: SplitName) -> Motions:
+        train, test = self._division
+        if test:
+            return self.open(self.read(name), name)
+        if self.is_former:
+            held = former.held_by_name([take for take in train if take in self._listing.captions], self.holdout)
+            if name == "test" and not held:
+                raise EmptySplitError("the data has no test split, and the run held no takes out.")
+            return self.open(self._source([take for take in train if (take in held) == (name == "test")]), name)
+        clips = self._undivided
+        is_held = held_out(clips.keys, self.holdout)
+        return clips if name == "train" and not is_held.any() else side(clips, is_held, name)
+
+    @cached_property
+    def _undivided(self) -> Motions:
+        return self.open(self.read("train"), "train")
+
+    @property
+    def _division(self) -> tuple[list[str], list[str]]:
+        return self._listing.former_division if self.is_former else self._listing.division
 
     @cached_property
     def _listing(self) -> Listing:
@@ -127,6 +142,7 @@ class MotionFolder(MotionDataset):
         )
         seconds = len(joints) / self.fps
         origin = [hashlib.sha256(path.read_bytes()).hexdigest(), self.source_fps, self.joint_map, self.unit, self._up]
+        key = self._key(name)
         for span, captions in by_span(self._listing.captions[name]).items():
             if span.start >= seconds or seconds + SLACK_SECONDS < span.end < float("inf"):
                 raise ZooError(
@@ -135,4 +151,10 @@ class MotionFolder(MotionDataset):
                 )
             part = joints[span.frames(self.fps)]
             features = to_features(part, skeleton) if len(part) > 1 else part[:0]
-            yield Clip(span.name(name), features, captions, [*origin, span])
+            yield Clip(span.name(name), features, captions, [*origin, span], key)
+
+    def _key(self, name: str) -> int:
+        """The same for every clip of a take and of its mirror, so that no part of a test clip is trained on."""
+        takes = self._listing.takes
+        path = takes.get(original_name(name), takes[name])
+        return take_key(read_recording(path, SKELETONS[self.skeleton], self.joint_map, self.unit).joints)

@@ -9,14 +9,15 @@ from pathlib import Path, PurePosixPath
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.runtime.progress import note
 from zoo.core.runtime.reading import read_lines
+from zoo.datasets import former
 from zoo.datasets.motion_captions import Caption, read_captions, table_captions
 from zoo.datasets.sources import as_folder, composed, list_files
+from zoo.datasets.split_names import Division, by_folders, by_lists
 from zoo.datasets.tables import at_line
 from zoo.motion.importing import SUFFIXES
 
 TABLES = ("captions.csv", "captions.tsv")
 TEXT_FOLDERS = ("texts", "text", "captions")
-TEST_NAMES = ("test", "val", "valid", "validation")
 STATISTICS = ("mean.npy", "std.npy")
 UNREADABLE = (".amc", ".c3d", ".fbx", ".glb", ".gltf", ".npz", ".pkl", ".trc")
 
@@ -44,7 +45,7 @@ class Listing:
         if others:
             note(f"Passing over files in {root} that are neither BVH nor arrays: {passed_over}")
 
-        top = os.path.commonpath([file.parent for file in motions])
+        self._top = top = Path(os.path.commonpath([file.parent for file in motions]))
         self.takes: dict[str, Path] = {}
         self._by_ending: dict[str, list[str]] = {}
         for file in motions:
@@ -79,29 +80,31 @@ class Listing:
     @cached_property
     def division(self) -> tuple[list[str], list[str]]:
         """The training takes and the test takes, by lists such as train.txt or by folders such as train/."""
-        groups = {split: self._listed(split) for split in ("train", *TEST_NAMES)}
-        if not any(groups.values()):
-            groups = {split: [name for name in self.takes if split in name.lower().split("/")[:-1]] for split in groups}
-        held = {name for split in TEST_NAMES for name in groups[split]}
-        train = groups["train"] if held or self._listed("train") else []  # a lone train/ is a folder like any other
-        test = next((groups[split] for split in TEST_NAMES if groups[split]), [])
-        if both := sorted(set(train) & set(test)):
-            raise ZooError(f"{len(both)} takes are in both the training and the test split:{listed(both)}")
-        if train and (unused := len(self.takes.keys() - held - set(train))):
+        lists = [text for text in self._texts if not self._described_by(text)]
+        division = by_lists(lists, list(self.takes), self._listed) or self._by_folders()
+        if unused := len(self.takes.keys() - division.held - set(division.train)):
             note(f"Passing over {unused:,} takes that are in no split")
-        return train or [name for name in self.takes if name not in held], test
+        return division.train, division.test
 
-    def _listed(self, split: str) -> list[str]:
-        lists = [file for file in self._texts if file.stem.lower() == split and not self._described_by(file)]
-        if len(lists) > 1:
-            raise ZooError(f"there are several lists of the {split} split. Keep one:{listed(lists)}")
-        names = read_lines(lists[0]) if lists else []
-        if lists and not names and split == "train":
-            raise ZooError(f"{lists[0]} is empty. List the training takes in it, or remove it.")
+    @cached_property
+    def former_division(self) -> tuple[list[str], list[str]]:
+        lists: dict[str, list[str]] = {split: [] for split in ("train", *former.MOTION_TESTS)}
+        for text in self._texts:
+            if text.stem.lower() in lists and not self._described_by(text):
+                lists[text.stem.lower()] = self._listed(text)
+        return former.motion_splits(self.takes, lists)
+
+    def _by_folders(self) -> Division[str]:
+        folders = {name: tuple(name.split("/")[:-1]) for name in self.takes}
+        places = by_folders(folders.values(), self._top, labelled=False)
+        division = Division.of({name: places[folder].role for name, folder in folders.items()})
+        return division if division.test else Division.of(dict.fromkeys(self.takes, "train"))
+
+    def _listed(self, text: Path) -> list[str]:
         try:
-            return list(dict.fromkeys(self._find(name, lists[0].parent) for name in names))
+            return list(dict.fromkeys(self._find(name, text.parent) for name in read_lines(text)))
         except ZooError as error:
-            raise ZooError(f"{lists[0]}: {error}") from error
+            raise ZooError(f"{text}: {error}") from error
 
     def _described_by(self, text: Path) -> Sequence[str]:
         """The take beside a text file, or the one at the same place below a sibling of its texts/ folder."""

@@ -1,14 +1,16 @@
 """What motion data sets share: features kept in one mapped file, and batches of whole clips or of windows."""
 
+import copy
 import hashlib
 import json
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 import torch
@@ -21,7 +23,8 @@ from zoo.core.runtime.files import atomic, cache_folder
 from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.progress import note
 from zoo.core.runtime.randomness import Draws
-from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, Split, SplitName
+from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, SplitName
+from zoo.datasets.holdout import KeyedSplit, Keys, content_key
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 
 Frames = Annotated[int, Field(ge=2, le=100_000)]
@@ -44,12 +47,14 @@ class Clip:
         captions: Its sentences, each with its `word/POS` tokens if the source has them.
         origin: For features that were computed, what from, as JSON values. It stands for them in the fingerprint,
             since their last bits differ between processors.
+        key: What it shares with the other clips of its take, and with their copies; None hashes the features.
     """
 
     name: str
     features: Tensor
     captions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     origin: Any = None
+    key: int | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,6 @@ class MotionDataset(Dataset):
             raise ArgumentError("max_frames", f"it must be at least {min_frames}, the shortest clip.")
         self.skeleton, self.fps, self.min_frames, self.max_frames = skeleton, fps, min_frames, max_frames
         self.window, self.whole_every = window, whole_every
-        self._splits: dict[SplitName, Motions] = {}
 
     @abstractmethod
     def read(self, split: SplitName) -> Source: ...
@@ -109,13 +113,13 @@ class MotionDataset(Dataset):
         if name not in get_args(SplitName):
             raise ZooError(f'There is no split "{name}". {suggest(name, get_args(SplitName))}')
         if name not in self._splits:
-            self._splits[name] = self.open(self.read(name), name)
+            self._splits[name] = self._open_split(name)
         return self._splits[name]
 
     def open(self, source: Source, name: str) -> "Motions":
         """A source's clips, converted once into the cache."""
         settings = [CACHE_FORMAT, type(self).__qualname__, self.skeleton, self.fps, self.min_frames, self.max_frames]
-        folder = cache_folder("motions") / json_fingerprint([settings, source.key])[:32]
+        folder = cache_folder("motions") / json_fingerprint([settings, source.key, "keyed"])[:32]
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 with atomic(folder) as draft:
@@ -140,8 +144,15 @@ class MotionDataset(Dataset):
             "caption": ["an example"] * size,
         }
 
+    @cached_property
+    def _splits(self) -> dict[SplitName, "Motions"]:
+        return {}
+
+    def _open_split(self, name: SplitName) -> "Motions":
+        return self.open(self.read(name), name)
+
     def _store(self, clips: Iterable[Clip | LeftOut], folder: Path) -> None:
-        index: dict[str, Any] = {"names": [], "lengths": [], "captions": [], "tagged": {}, "left_out": {}}
+        index: dict[str, Any] = {"names": [], "lengths": [], "keys": [], "captions": [], "tagged": {}, "left_out": {}}
         digest = hashlib.sha256()
         folder.mkdir()
         with (folder / "features.f32").open("wb") as file:
@@ -158,6 +169,7 @@ class MotionDataset(Dataset):
                     digest.update(content if clip.origin is None else origin)
                     index["names"].append(clip.name if len(parts) == 1 else f"{clip.name}[{part.start}:{part.stop}]")
                     index["lengths"].append(part.stop - part.start)
+                    index["keys"].append(content_key(content) if clip.key is None else clip.key)
                     index["captions"].append(list(clip.captions))
         index["fingerprint"] = json_fingerprint([digest.hexdigest(), index["lengths"], index["captions"]])
         (folder / "index.json").write_text(json.dumps(index))
@@ -179,7 +191,7 @@ class MotionDataset(Dataset):
         return [slice(*edges) for edges in pairwise(k * frames // count for k in range(count + 1))]
 
 
-class Motions(Split):
+class Motions(KeyedSplit):
     """The clips of one split.
 
     Attributes:
@@ -195,11 +207,23 @@ class Motions(Split):
         self.lengths: Indices = np.array(index["lengths"], dtype=np.int64)
         self.tagged: Mapping[str, Sequence[str]] = index["tagged"]
         self.left_out: Mapping[str, Sequence[str]] = index["left_out"]
+        self._keys: Keys = np.array(index["keys"], dtype=np.uint64)
         self._starts = self.lengths.cumsum() - self.lengths
         self._rows = np.asarray(np.memmap(features, "<f4", "r")).reshape(-1, SKELETONS[dataset.skeleton].width)
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @property
+    def keys(self) -> Keys:
+        return self._keys
+
+    def subset(self, rows: Indices) -> Self:
+        part = copy.copy(self)
+        part.fingerprint = self.subset_fingerprint(rows)
+        part.names, part.captions = [self.names[row] for row in rows], [self.captions[row] for row in rows]
+        part.lengths, part._keys, part._starts = self.lengths[rows], self._keys[rows], self._starts[rows]
+        return part
 
     def clip(self, index: int) -> Tensor:
         """The features (frames, W) of one clip, not normalised."""
@@ -208,9 +232,10 @@ class Motions(Split):
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         """Each feature's mean and deviation (W,). As in HumanML3D, features of one kind share their mean deviation."""
-        blocks = np.array_split(self._rows, math.ceil(len(self._rows) / 8192))
-        mean = np.sum([block.sum(0, dtype=np.float64) for block in blocks], 0) / len(self._rows)
-        std = np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks], 0) / len(self._rows))
+        frames = np.concatenate(list(map(np.arange, self._starts, self._starts + self.lengths)))
+        blocks = np.array_split(frames, math.ceil(len(frames) / 8192))
+        mean = np.sum([self._rows[block].sum(0, dtype=np.float64) for block in blocks], 0) / len(frames)
+        std = np.sqrt(np.sum([np.square(self._rows[block] - mean).sum(0) for block in blocks], 0) / len(frames))
         _, *groups = SKELETONS[self.dataset.skeleton].groups.values()
         for group in [slice(1, 3), *groups]:  # the root's turn and height stand alone
             std[group] = std[group].mean()
