@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from zoo.core.errors import SpecError
+from zoo.core.errors import ArgumentError, SpecError
 from zoo.core.runtime.randomness import Draws
 from zoo.core.specs.building import build_parts
 from zoo.core.specs.resolving import Resolved
@@ -61,6 +61,8 @@ def dry_run(resolved: Resolved) -> Cost:
         with flop_counter() as counter:
             for objective in objectives(system) if trains else []:
                 objective.backward(tensors, "fp32")
+    except ArgumentError as error:
+        raise SpecError([resolved.problem(("system", *error.argument.split(".")), error.reason)]) from error
     except (RuntimeError, ValueError) as error:
         raise SpecError([resolved.problem(("system",), f"a training step fails: {error}")]) from error
     sizes = {name: sum(p.numel() for p in child.parameters()) for name, child in system.named_children()}

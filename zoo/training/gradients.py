@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import get_gradient_edge
 
 from zoo.core.distributed import processes
-from zoo.core.errors import ZooError
+from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.runtime.devices import autocast
 from zoo.systems.base import System
 from zoo.systems.tensors import Tensors
@@ -36,12 +37,19 @@ class Objective:
 
     Networks that the same terms train share a backward pass. Every gradient of the phase is taken at the same
     weights, and reaches only its own network.
+
+    Args:
+        system: Whose terms they are.
+        networks: Those of the phase.
+        idle: The terms whose gradient has not yet been seen to reach a network. All phases share the one set,
+            and the last refuses any that is left after the first pass.
+        last: Whether the phase ends the step.
     """
 
-    def __init__(self, system: System, networks: Iterable[str], *, last: bool) -> None:
+    def __init__(self, system: System, networks: Iterable[str], idle: set[str], *, last: bool) -> None:
         parameters = trained_parameters(system)
         networks = list(networks)
-        self.system, self.last = system, last
+        self.system, self.idle, self.last = system, idle, last
         self.networks = {name: parameters[name] for name in networks if parameters.get(name)}
         self.terms = {name: term for name, term in system.terms.items() if any(map(term.trains, networks))}
         self._replicated: dict[Route, Replicated] = {}
@@ -61,6 +69,8 @@ class Objective:
         for name, side in values:
             if side is not None and not any(side in phase for phase in self.system.phases):
                 raise ZooError(f'The loss "{name}" has a value for "{side}", which this system does not train.')
+        if self.idle:
+            self._check_reach(values)
 
         routes: dict[Route, list[nn.Parameter]] = {}
         for network, parameters in self.networks.items():
@@ -79,10 +89,38 @@ class Objective:
         scalars = {".".join(filter(None, key)): value for key, value in values.items()}
         return {name: value.detach().float() for name, value in (scalars | {n: inputs[n] for n in logged}).items()}
 
+    def _check_reach(self, values: dict[tuple[str, str | None], Tensor]) -> None:
+        """Beside other terms, one that trains nothing would pass for one that makes no difference."""
+        for (name, side), value in values.items():
+            networks = [each for each in self.networks if self.terms[name].trains(each) and side in (None, each)]
+            weights = (p for network in networks for p in self.system.get_submodule(network).parameters())
+            if name in self.idle and _reaches(value, weights):
+                self.idle.remove(name)
+        if self.last and self.idle:
+            name = min(self.idle)
+            networks = [each for phase in self.system.phases for each in phase if self.system.terms[name].trains(each)]
+            cause = f"its gradient reaches none of the networks that it updates ({', '.join(networks)})"
+            advice = 'Look for a detach() or a constant in it, correct its "updates", or only log it, with weight 0.'
+            raise ArgumentError(f"losses.{name}", f"{cause}, so it would train nothing. {advice}")
+
 
 def objectives(system: System) -> list[Objective]:
     """One for each phase, in order."""
-    return [Objective(system, phase, last=i == len(system.phases)) for i, phase in enumerate(system.phases, 1)]
+    idle = {name for name, term in system.terms.items() if term.weight}
+    return [Objective(system, phase, idle, last=i == len(system.phases)) for i, phase in enumerate(system.phases, 1)]
+
+
+def _reaches(value: Tensor, weights: Iterable[nn.Parameter]) -> bool:
+    """Whether the graph leads from a value to any of the weights. Nothing is computed."""
+    wanted = {get_gradient_edge(weight).node for weight in weights if weight.requires_grad}
+    waiting, seen = [get_gradient_edge(value).node] if value.requires_grad else [], set()
+    while waiting:
+        if (node := waiting.pop()) in wanted:
+            return True
+        if node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions if earlier is not None]
+    return False
 
 
 def _training(system: System, network: str) -> tuple[str, ...]:
