@@ -1,14 +1,19 @@
 """A user's own images with their captions."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.markers import Fraction
-from zoo.core.runtime.reading import read_lines, tidy
+from zoo.core.runtime.reading import legible, read_lines, tidy
 from zoo.datasets.base import SplitName
 from zoo.datasets.image_folder import ImageFolder
 from zoo.datasets.images import Channels, Images, Side
@@ -45,6 +50,7 @@ class CaptionedImages(ImageFolder):
     ) -> None:
         super().__init__(root=root, size=size, channels=channels, flip=flip, holdout=holdout)
         self.column = column
+        self._columns = [column.lower()] if column else CAPTION_COLUMNS
 
     def read(self, split: SplitName) -> Images | None:
         captions = [self._captions(file) for file in self._listing[split]]
@@ -52,7 +58,7 @@ class CaptionedImages(ImageFolder):
             fix = f"Add a .txt of the same name, or a row in {' or '.join(TABLES)}"
             raise ZooError(f"{len(bare)} of the images have no caption. {fix}:{listed(bare)}")
         images = super().read(split)
-        return images and images.with_text(captions)
+        return images and with_captions(images, captions)
 
     @cached_property
     def _classes(self) -> tuple[str, ...]:
@@ -74,7 +80,8 @@ class CaptionedImages(ImageFolder):
         captions: dict[str, list[str]] = {}
         present = set(map(_key, self._everything))
         for table in [file for file in self._everything if file.name.lower() in TABLES]:
-            for line, row in json_rows(table) if table.suffix.lower() == ".jsonl" else csv_rows(table, FILE_COLUMN):
+            is_json = table.suffix.lower() == ".jsonl"
+            for line, row in json_rows(table) if is_json else csv_rows(table, FILE_COLUMN, self._columns):
                 with at_line(table, line):
                     name, texts = self._entry(row)
                     if (key := _key(table.parent / name.replace("\\", "/"))) not in present:
@@ -85,7 +92,7 @@ class CaptionedImages(ImageFolder):
     def _entry(self, row: dict[str, Any]) -> tuple[str, list[str]]:
         if not isinstance(row.get(FILE_COLUMN), str):
             raise ZooError(f'it needs a "{FILE_COLUMN}" that is the path of an image.')
-        columns = [name for name in ([self.column.lower()] if self.column else CAPTION_COLUMNS) if name in row]
+        columns = [name for name in self._columns if name in row]
         if len(columns) != 1:
             advice = suggest(self.column or "", row.keys() - {FILE_COLUMN})
             raise ZooError(f'it is not clear which column holds the captions. Set the data\'s "column". {advice}')
@@ -93,6 +100,13 @@ class CaptionedImages(ImageFolder):
         if not all(isinstance(text, str) for text in texts):
             raise ZooError(f'"{columns[0]}" must be text, or a list of texts.')
         return row[FILE_COLUMN].strip(), [tidy(text) for text in texts if text.strip()]
+
+
+def with_captions(
+    images: Images, captions: Sequence[Sequence[str]], embeddings: NDArray[np.float32] | None = None
+) -> Images:
+    """The fingerprint is of the captions as the files have them, and they are delivered legible."""
+    return replace(images.with_text(captions, embeddings), captions=[list(map(legible, each)) for each in captions])
 
 
 def _key(path: Path) -> str:

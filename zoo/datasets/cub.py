@@ -15,6 +15,7 @@ from zoo.core.errors import ZooError, listed
 from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.reading import read_lines, reading
 from zoo.datasets.base import Batch, Indices, SplitName
+from zoo.datasets.captioned_images import with_captions
 from zoo.datasets.decoding import open_image, to_pixels
 from zoo.datasets.image_files import open_files
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
@@ -107,14 +108,16 @@ class CUB(ImageDataset):
 
         names = {bird.species: bird.file.parent.name for bird in birds}
         species, labels = np.unique([bird.species for bird in birds], return_inverse=True)
-        return Images(
+        images = Images(
             count=len(birds),
             load=lambda indices: crop(indices, np.full((len(indices), 2), 0.5)),
             crop=crop,
             fingerprint=json_fingerprint([content, [(bird.box, bird.species) for bird in birds]]),
             labels=labels,
             classes=tuple(names[number] for number in species),
-        ).with_text([bird.captions for bird in birds], self._embeddings(split, birds) if self.embeddings else None)
+        )
+        embeddings = self._embeddings(split, birds) if self.embeddings else None
+        return with_captions(images, [bird.captions for bird in birds], embeddings)
 
     def _embeddings(self, split: SplitName, birds: list[Bird]) -> NDArray[np.float32]:
         path = self._folder / split / EMBEDDINGS

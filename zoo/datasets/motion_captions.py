@@ -1,7 +1,6 @@
 """The captions of motions, each of a whole take or of a span of it."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,21 +8,7 @@ from typing import NamedTuple
 from zoo.core.errors import ZooError
 from zoo.core.runtime.reading import read_text, tidy
 from zoo.datasets.tables import at_line, csv_rows
-
-TIMES = ("start", "end")
-
-
-class Span(NamedTuple):
-    """A part of a take, in seconds."""
-
-    start: float = 0.0
-    end: float = math.inf
-
-    def frames(self, fps: float) -> slice:
-        return slice(int(self.start * fps), None if self.end == math.inf else int(self.end * fps))
-
-    def name(self, take: str) -> str:
-        return take if self == Span() else f"{take}@{self.start:g}-{self.end:g}"
+from zoo.datasets.time_columns import Span, time_columns
 
 
 class Caption(NamedTuple):
@@ -59,27 +44,19 @@ def read_captions(path: Path) -> list[Caption]:
 
 
 def table_captions(table: Path) -> Iterator[tuple[int, str, Caption]]:
-    """The rows of a table of "file", "text" and perhaps "start" and "end": each one's line, file and caption."""
-    for line, row in csv_rows(table, "file"):
+    """The rows of a table of "file", "text" and perhaps times: each one's line, file and caption."""
+    rows = dict(csv_rows(table, "file", ["text"]))
+    if not rows:
+        return
+    if "text" not in rows[min(rows)]:
+        raise ZooError(f'{table}: the columns must be "file" and "text", and perhaps "start" and "end".')
+    try:
+        times = time_columns(list(rows.values()))
+    except ZooError as error:
+        raise ZooError(f"{table}: {error}") from error
+    for line, row in rows.items():
         with at_line(table, line):
-            if "text" not in row or len(row.keys() & {"start", "end"}) == 1:
-                raise ZooError('the columns must be "file" and "text", and both or neither of "start" and "end".')
-            if unknown := [
-                name for name in row if re.match("start|end|begin|stop|from|to$", name) and name not in TIMES
-            ]:
-                raise ZooError(f'the column "{unknown[0]}" is not understood. Give seconds under "start" and "end".')
-            start, end = (_seconds(row.get(column, "")) for column in TIMES)
-            span = Span(start or 0.0, math.inf if end is None or not (start or end) else end)
-            if span.end <= span.start:
-                raise ZooError(f"the end, {row['end']}, must come after the start, {row['start']}.")
+            span = times.span(row)
             if not row["file"] or not row["text"]:
                 raise ZooError('it needs both a "file" and a "text". Fill them in, or remove the row.')
         yield line, row["file"], Caption(tidy(row["text"]), span)
-
-
-def _seconds(cell: str) -> float | None:
-    if not cell:
-        return None
-    if not re.fullmatch(r"(\d+:){0,2}(\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d{1,2})?", cell):
-        raise ZooError(f'"{cell}" is not a time. Write seconds, as in 62.5 or 1:02.5.')
-    return sum(float(part) * 60.0**power for power, part in enumerate(reversed(cell.replace(",", ".").split(":"))))

@@ -80,6 +80,13 @@ def read_lines(path: Path) -> list[str]:
     return list(filter(None, map(tidy, read_text(path).split("\n"))))
 
 
+def legible(caption: str) -> str:
+    """With a space for each run of U+FFFD. Some of CUB's captions have those for spaces, and BERT deletes them."""
+    if "\ufffd" not in caption:
+        return caption
+    return tidy(caption.replace("\ufffd", " ")) or caption
+
+
 def tidy(text: str) -> str:
     """With single spaces, accents as one character each, and none of the byte-order marks that joined files have."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
