@@ -117,7 +117,7 @@ def test_raw_cmu_takes_agree_with_another_conversion(cmu, real_data):
         ids = {row["source"]: row["id"] for row in rows}
         for path in (cmu / f"bvh/{name}.bvh" for name in ("08_10", "49_05", "49_07")):
             theirs = torch.tensor(np.load(converted.open(f"cmu_joints/new_joints/{ids[path.stem]}.npy")))
-            ours, lower = read_motion(path, HUMANML3D, 20), [0, 1, 2, 3, 4, 5, 7, 8, 10, 11]
+            ours, lower = read_motion(path, HUMANML3D, 120)[::6], [0, 1, 2, 3, 4, 5, 7, 8, 10, 11]
             distances = [torch.pdist(joints[:, lower].flatten(0, 1)) for joints in (ours, theirs)]
             close(*distances, 2e-3)
 
@@ -161,7 +161,7 @@ def test_a_rig_is_kept_and_moves_as_the_motion_does(write, tmp_path, form):
 
 def test_a_take_put_back_on_its_own_rig_is_the_same_motion(cmu, tmp_path):
     cartwheel = cmu / "bvh/49_07.bvh"
-    joints = read_motion(cartwheel, HUMANML3D, 20)
+    joints = read_motion(cartwheel, HUMANML3D, 120)[::6]
     write_bvh(path := tmp_path / "out.bvh", joints, HUMANML3D, 20, cartwheel)
     close(read_motion(path, HUMANML3D, 20), joints, 1e-3)
     close(read_independently(path)["RightHand"] * 0.0254 / 0.45, joints[:, 21], 1e-3)

@@ -11,6 +11,7 @@ from tests.motion.bodies import as_kit, mixamo, walk
 from zoo.core.errors import ZooError
 from zoo.datasets.base import EmptySplitError
 from zoo.motion.features import to_features
+from zoo.motion.resampling import resample
 from zoo.motion.skeletons import HUMANML3D, KIT_ML
 
 WALK = walk(101)
@@ -128,7 +129,7 @@ def test_long_takes_are_divided_and_lose_no_frame(data):
 def test_the_rate_of_arrays_is_never_guessed(data):
     fast = walk(301, 60)
     split = data({"a.npy": fast, "a.txt": "a walk"}, source_fps=60).split("train")
-    assert_close(split.clip(0), to_features(fast[::3], HUMANML3D))
+    assert_close(split.clip(0), to_features(resample(fast.double(), 60, 20).float(), HUMANML3D))
     with pytest.raises(ZooError, match='Set "source_fps"'):
         data({}, fps=30).split("train")
 
@@ -196,7 +197,7 @@ def test_one_take_that_lies_down_does_not_tip_the_folder_over(data):
         ({"captions.csv": "file,start,end,text\na,0,100,x"}, "seconds, not frames"),
         ({"captions.csv": "file,start,end,text\na,2,1,x"}, "line 2: the end, 1, must come after"),
         ({"captions.csv": "file,start,end,text\na,-1,1,x"}, 'line 2: "-1" is not a time'),
-        ({"captions.csv": "file,start_frame,end_frame,text\na,0,2,x"}, '"start_frame" is not understood'),
+        ({"captions.csv": "file,start_frame,end_frame,text\na,0,2,x"}, '"start_frame", "end_frame" are not understood'),
         ({"captions.csv": "file,words\na,x"}, "the columns must be"),
     ],
 )

@@ -28,7 +28,9 @@ def infill(
     part: Annotated[
         str, Option(metavar="FROM:TO", help="Seconds of the file to use; --keep counts within them.")
     ] = ":",
-    source_fps: Annotated[float | None, Option(min=1, help="Of a .npy file; by default the model's.")] = None,
+    source_fps: Annotated[
+        float | None, Option(min=1, help="Of a .npy file with no BVH beside it; by default the model's.")
+    ] = None,
     n: Annotated[int | None, Option("-n", min=1, help="How many versions; by default one for each --text.")] = None,
     text: Annotated[list[str] | None, Option(help="What should happen. Several are taken in turn.")] = None,
     seed: Seed = 0,
@@ -42,13 +44,10 @@ def infill(
     as_json: AsJson = False,
 ) -> None:
     """Keep parts of a motion and generate the rest."""
-    from zoo.motion.bvh import read_take
     from zoo.motion.importing import read_motion
 
     system = load_for(source, precision, device, "infill")
     writer, folder = MotionWriter(system, fps, rig, joint_map), new_folder(source, out)
-    if source_fps is None and (beside := motion.with_suffix(".bvh")) != motion and beside.is_file():
-        source_fps = read_take(beside).fps  # as `zoo sample --fps` writes them
     take = read_motion(motion, system.skeleton, system.fps, source_fps=source_fps, joint_map=writer.joint_map)
     given = take[_frames("--part", part, len(take), system.fps)]
     if len(given) > system.max_frames:
@@ -92,7 +91,8 @@ class MotionWriter:
             np.save(stem.with_suffix(".npy"), written.numpy())
             if texts:
                 stem.with_suffix(".txt").write_text(texts[(count - 1) % len(texts)] + "\n", encoding="utf-8")
-            shown += [joints] * (count <= SHOWN_CLIPS)
+            if count <= SHOWN_CLIPS:
+                shown.append(joints)
         save_clips(system.clips(shown, (list(texts) * len(shown))[: len(shown)]), animation := folder / "motions.gif")
         if as_json:
             print_json({"path": folder, "motions": count, "fps": self.fps, "pictures": [animation]})

@@ -104,7 +104,7 @@ class Gaits(MotionDataset):
             with progress("making gaits", count) as advance:
                 for index in range(count):
                     captions = dict.fromkeys(describe(GAITS[index % len(GAITS)]), ())
-                    features = to_features(self.joints(split, index), HUMANML3D)
+                    features = to_features(self.joints(split, index), HUMANML3D, self.fps)
                     yield Clip(str(index), features, captions, [self.seed, split, index])
                     advance()
 

@@ -16,7 +16,7 @@ from zoo.motion.rotations import arc, turned, wrapped, yaw
 from zoo.motion.skeletons import Skeleton
 
 HEADING_SIGMA = 20
-"""The width of the Gaussian that smooths the heading, in frames."""
+"""The width of the Gaussian that smooths the heading, in frames at the skeleton's own rate."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,17 @@ def across(joints: Tensor, skeleton: Skeleton, part: str) -> Tensor:
     return joints[..., left, :] - joints[..., right, :]
 
 
-def to_features(joints: Tensor, skeleton: Skeleton) -> Tensor:
-    """Places joints (F, J, 3) in metres, and gives their float32 features (F − 1, W)."""
+def to_features(joints: Tensor, skeleton: Skeleton, fps: float | None = None) -> Tensor:
+    """Places joints (F, J, 3) in metres, and gives their float32 features (F − 1, W).
+
+    Args:
+        fps: The joints' frame rate; None takes the skeleton's. At any rate, a foot is in contact below the same
+            speed, and the heading is smoothed over the same time.
+    """
+    pace = (fps or skeleton.fps) / skeleton.fps
     joints = joints.double()
     joints = placement(joints, skeleton).apply(joints) / skeleton.unit
-    heading = _smooth_heading(joints, skeleton)
+    heading = _smooth_heading(joints, skeleton, HEADING_SIGMA * pace)
     poses, steps, now = joints[:-1], joints.diff(dim=0), heading[:-1]
     root_step = turned(steps[:, 0], -heading[1:])
     below_root = poses[:, :1] * joints.new_tensor([1, 0, 1])
@@ -65,7 +71,7 @@ def to_features(joints: Tensor, skeleton: Skeleton) -> Tensor:
         turned(poses[:, 1:] - below_root, -now[:, None]),
         _bone_rotations(poses, now, skeleton)[..., :2].mT,
         turned(steps, -now[:, None]),
-        steps[:, skeleton.feet].square().sum(-1) < skeleton.contact,
+        (steps[:, skeleton.feet] * pace).square().sum(-1) < skeleton.contact,
     ]
     return torch.cat([part.flatten(1).float() for part in parts], 1)
 
@@ -87,10 +93,10 @@ def _heading(leftwards: Tensor) -> Tensor:
     return torch.atan2(-leftwards[..., 2], leftwards[..., 0])
 
 
-def _smooth_heading(joints: Tensor, skeleton: Skeleton) -> Tensor:
+def _smooth_heading(joints: Tensor, skeleton: Skeleton, sigma: float) -> Tensor:
     # The published features count the hips against the shoulders, and leave the first frame unturned.
     leftwards = F.normalize(across(joints, skeleton, "shoulder") - across(joints, skeleton, "hip"), dim=-1)
-    return F.pad(_heading(smoothed(leftwards, HEADING_SIGMA))[1:], (1, 0))
+    return F.pad(_heading(smoothed(leftwards, sigma))[1:], (1, 0))
 
 
 def _bone_rotations(poses: Tensor, heading: Tensor, skeleton: Skeleton) -> Tensor:

@@ -28,10 +28,12 @@ LEG = 0.82
 METRIC_UNITS = (1.0, 0.01, 0.001)
 BVH_UNITS = (*METRIC_UNITS, 0.0254, 0.0254 / 0.45)
 """The last two are the inch and CMU's unit."""
+RATE_TOLERANCE = 0.02
+"""Files round their frame time, as in 0.033 for 30 frames per second."""
 
 
 class Recording(NamedTuple):
-    """Joints (F, J, 3) in metres, along a file's own axes, and the frame rate if the file states one."""
+    """Joints (F, J, 3) in metres, along a file's own axes, and any frame rate that it or the BVH beside it states."""
 
     joints: Tensor
     fps: float | None
@@ -50,15 +52,34 @@ def read_motion(
     """The float32 joints (F, J, 3) of a .npy or .bvh file, at `fps`.
 
     Args:
-        source_fps: The file's rate; None takes a BVH file's own, and `fps` for an array.
+        source_fps: The rate of an array that has no BVH file of the same motion beside it; None takes `fps`.
         joint_map: For BVH; None takes the map that fits.
         unit: Metres per unit of the file; None judges by the length of the legs.
         up: The file's vertical axis; None judges by the way the body stands.
     """
     joints, stated_fps = read_recording(path, skeleton, joint_map, unit)
+    check_rate(path, stated_fps, source_fps)
     if up is None and (up := up_axis([joints], skeleton)) != "y":
         note(f"The body in {path} stands along Z, so that is taken to be up.")
-    return resample(joints @ Z_TO_Y.T if up == "z" else joints, source_fps or stated_fps or fps, fps).float()
+    return resample(with_y_up(joints, up), stated_fps or source_fps or fps, fps).float()
+
+
+def with_y_up(joints: Tensor, up: Up) -> Tensor:
+    return joints @ Z_TO_Y.T if up == "z" else joints
+
+
+def check_rate(path: Path, stated_fps: float | None, source_fps: float | None) -> None:
+    """Refuses a `source_fps` that can only be meant to overrule a file."""
+    if stated_fps and source_fps and not math.isclose(stated_fps, source_fps, rel_tol=RATE_TOLERANCE):
+        raise ZooError(
+            f"{path} has {stated_fps:g} frames per second, and source_fps is only for arrays that have no rate. Leave "
+            f'it out, or if the BVH file is wrong, correct its line to "Frame Time: {1 / source_fps:.7f}".'
+        )
+
+
+def bvh_beside(array: Path) -> Path | None:
+    """The BVH file of an array's name, as `zoo sample` writes them."""
+    return next(filter(Path.is_file, map(array.with_suffix, (".bvh", ".BVH"))), None)
 
 
 def read_recording(path: Path, skeleton: Skeleton, joint_map: JointMap | None, unit: float | None) -> Recording:
@@ -97,7 +118,7 @@ def _array(path: Path, skeleton: Skeleton, unit: float | None) -> Recording:
         wanted = f"joints (frames, {skeleton.joints}, 3) or features (frames, {skeleton.width})"
         raise wrong_shape(path, array, skeleton, wanted)
     if array.shape[1] == skeleton.width:
-        return Recording(to_joints(array, skeleton), None)
+        return Recording(to_joints(array, skeleton), _rate_beside(path, len(array)))
     joints = array.view(len(array), -1, 3)
     leg = skeleton.leg_length(joints)
     unit = unit or next((unit for unit in METRIC_UNITS if math.isnan(leg) or 0.4 < leg * unit < 1.3), None)
@@ -106,7 +127,13 @@ def _array(path: Path, skeleton: Skeleton, unit: float | None) -> Recording:
             f"{path} has legs {leg:.3g} long, which is no person's in metres, centimetres or millimetres. "
             'Check the order of its joints, or set "unit" to the metres in one unit.'
         )
-    return Recording(joints * unit, None)
+    return Recording(joints * unit, _rate_beside(path, len(array)))
+
+
+def _rate_beside(array: Path, frames: int) -> float | None:
+    """One with another number of frames says nothing, since the array may have been made from it at any rate."""
+    take = read_take(beside) if (beside := bvh_beside(array)) else None
+    return take.fps if take and abs(len(take.values) - frames) <= 1 else None
 
 
 def _bvh(path: Path, skeleton: Skeleton, joint_map: JointMap | None, unit: float | None) -> Recording:

@@ -27,7 +27,7 @@ class Skeleton:
         chains: Paths of joints that cover every bone once.
         rest: The direction of the bone that ends at each joint, from which its rotation is measured.
         feet: The joints whose contact with the floor is a feature: two on the left, then two on the right.
-        contact: A foot is in contact if its squared step, in feature units, is below this.
+        contact: A foot is in contact if its squared step, in feature units and at `fps`, is below this.
     """
 
     name: SkeletonName
