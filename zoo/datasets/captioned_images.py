@@ -78,10 +78,11 @@ class CaptionedImages(ImageFolder):
     @cached_property
     def _tabled(self) -> dict[str, list[str]]:
         captions: dict[str, list[str]] = {}
+        uncut = () if self.is_former else self._columns  # a run resumes on the captions that it began with
         present = set(map(_key, self._everything))
         for table in [file for file in self._everything if file.name.lower() in TABLES]:
             is_json = table.suffix.lower() == ".jsonl"
-            for line, row in json_rows(table) if is_json else csv_rows(table, FILE_COLUMN, self._columns):
+            for line, row in json_rows(table) if is_json else csv_rows(table, FILE_COLUMN, uncut):
                 with at_line(table, line):
                     name, texts = self._entry(row)
                     if (key := _key(table.parent / name.replace("\\", "/"))) not in present:

@@ -17,7 +17,7 @@ from zoo.core.runtime.progress import progress
 from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import SplitName
 from zoo.datasets.motions import Clip, Frames, MotionDataset, Rate, Source
-from zoo.motion.features import across, facing, to_features
+from zoo.motion.features import across, facing
 from zoo.motion.puppet import Style, perform
 from zoo.motion.rotations import turned, wrapped
 from zoo.motion.skeletons import HUMANML3D
@@ -104,7 +104,7 @@ class Gaits(MotionDataset):
             with progress("making gaits", count) as advance:
                 for index in range(count):
                     captions = dict.fromkeys(describe(GAITS[index % len(GAITS)]), ())
-                    features = to_features(self.joints(split, index), HUMANML3D, self.fps)
+                    features = self.features(self.joints(split, index))
                     yield Clip(str(index), features, captions, [self.seed, split, index])
                     advance()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zoo.core.errors import ZooError
 from zoo.core.runtime.reading import read_text, tidy
 from zoo.datasets.tables import at_line, csv_rows
-from zoo.datasets.time_columns import Span, time_columns
+from zoo.datasets.time_columns import Span, TimeColumns, time_columns
 
 
 class Caption(NamedTuple):
@@ -43,15 +43,19 @@ def read_captions(path: Path) -> list[Caption]:
     return captions
 
 
-def table_captions(table: Path) -> Iterator[tuple[int, str, Caption]]:
-    """The rows of a table of "file", "text" and perhaps times: each one's line, file and caption."""
-    rows = dict(csv_rows(table, "file", ["text"]))
+def table_captions(table: Path, is_former: bool = False) -> Iterator[tuple[int, str, Caption]]:
+    """The rows of a table of "file", "text" and perhaps times: each one's line, file and caption.
+
+    Args:
+        is_former: Read it as version 0.1 did, for a run that began then: with no times but "start" and "end".
+    """
+    rows = dict(csv_rows(table, "file", [] if is_former else ["text"]))
     if not rows:
         return
     if "text" not in rows[min(rows)]:
         raise ZooError(f'{table}: the columns must be "file" and "text", and perhaps "start" and "end".')
     try:
-        times = time_columns(list(rows.values()))
+        times = TimeColumns("start", "end") if is_former else time_columns(list(rows.values()))
     except ZooError as error:
         raise ZooError(f"{table}: {error}") from error
     for line, row in rows.items():

@@ -20,9 +20,9 @@ from zoo.datasets.motion_keys import original_name, take_key
 from zoo.datasets.motion_listing import Listing
 from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Motions, Rate, Source
 from zoo.datasets.sources import stamp
-from zoo.motion.features import to_features
-from zoo.motion.importing import Up, read_motion, read_recording, up_axis
+from zoo.motion.importing import Recording, Up, bvh_beside, check_rate, read_recording, up_axis, with_y_up
 from zoo.motion.joint_maps import JointMap
+from zoo.motion.resampling import interpolated, resample
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 
 SLACK_SECONDS = 1.0
@@ -40,7 +40,7 @@ class MotionFolder(MotionDataset):
 
     Args:
         root: The folder, or a tar or zip archive.
-        source_fps: The frame rate of the files; null takes a BVH file's own, and the skeleton's for arrays.
+        source_fps: The frame rate of arrays that have no BVH file beside them; null takes the skeleton's.
         joint_map: For BVH: "cmu", "mixamo", or the file's name for some or all joints; null takes the map that fits.
         unit: Metres per unit of length in the files; null judges by the length of the legs.
         up: The vertical axis of the files; null judges by the way the bodies stand.
@@ -102,18 +102,18 @@ class MotionFolder(MotionDataset):
     def _listing(self) -> Listing:
         if self.root is None:
             raise ZooError('the data set needs a "root". Give a folder of motions with --data PATH.')
-        return Listing(Path(self.root))
+        return Listing(Path(self.root), self.is_former)
 
     @cached_property
     def _up(self) -> Up:
         """One axis for the whole folder, since a single take may show someone lying down."""
         if self.up:
             return self.up
-        files, skeleton, motions = list(self._listing.takes.values()), SKELETONS[self.skeleton], []
+        files, motions = list(self._listing.takes.values()), []
         for file in files[:: len(files) // TAKES_FOR_UP + 1]:
             with suppress(ZooError):  # it is reported with the others
-                motions.append(read_recording(file, skeleton, self.joint_map, self.unit).joints)
-        if (up := up_axis(motions, skeleton)) != "y":
+                motions.append(self._recording(file).joints)
+        if (up := up_axis(motions, SKELETONS[self.skeleton])) != "y":
             note(f'The bodies in {self.root} stand along Z, so that is taken to be up. If it is not, set "up".')
         return up
 
@@ -134,15 +134,18 @@ class MotionFolder(MotionDataset):
         return Source([takes, stamp(self._listing.files), settings], clips)
 
     def _clips(self, name: str) -> Iterator[Clip | LeftOut]:
-        path, skeleton = self._listing.takes[name], SKELETONS[self.skeleton]
-        if path.suffix.lower() == ".npy" and not self.source_fps and self.fps != skeleton.fps:
-            raise ZooError(f'{path} does not state its frame rate. Set "source_fps" in the data.')
-        joints = read_motion(
-            path, skeleton, self.fps, source_fps=self.source_fps, joint_map=self.joint_map, unit=self.unit, up=self._up
-        )
+        path = self._listing.takes[name]
+        recording = self._recording(path)
+        rate = self._rate(path, recording.fps)
+        at_rate = interpolated if self.is_former else resample
+        joints = at_rate(with_y_up(recording.joints, self._up), rate, self.fps).float()
         seconds = len(joints) / self.fps
         origin = [hashlib.sha256(path.read_bytes()).hexdigest(), self.source_fps, self.joint_map, self.unit, self._up]
-        key = self._key(name)
+        if not self.is_former and (rate > self.fps or self.source_fps not in (None, rate)):
+            origin.append(rate)  # only these takes differ from their former reading, so the rest keep their fingerprint
+        # A take and its mirror share a key, so that no part of a test clip is trained on.
+        original = self._listing.takes.get(original_name(name), path)
+        key = take_key((recording if original == path else self._recording(original)).joints)
         for span, captions in by_span(self._listing.captions[name]).items():
             if span.start >= seconds or seconds + SLACK_SECONDS < span.end < float("inf"):
                 raise ZooError(
@@ -150,11 +153,21 @@ class MotionFolder(MotionDataset):
                     f"{span.end:g}. Give times in seconds, not frames."
                 )
             part = joints[span.frames(self.fps)]
-            features = to_features(part, skeleton) if len(part) > 1 else part[:0]
+            features = self.features(part) if len(part) > 1 else part[:0]
             yield Clip(span.name(name), features, captions, [*origin, span], key)
 
-    def _key(self, name: str) -> int:
-        """The same for every clip of a take and of its mirror, so that no part of a test clip is trained on."""
-        takes = self._listing.takes
-        path = takes.get(original_name(name), takes[name])
-        return take_key(read_recording(path, SKELETONS[self.skeleton], self.joint_map, self.unit).joints)
+    def _recording(self, path: Path) -> Recording:
+        return read_recording(path, SKELETONS[self.skeleton], self.joint_map, self.unit)
+
+    def _rate(self, path: Path, stated: float | None) -> float:
+        if self.is_former and self.source_fps:
+            return self.source_fps
+        if stated:
+            if not self._listing.has_lone_arrays:
+                check_rate(path, stated, self.source_fps)
+            return stated
+        if beside := bvh_beside(path):
+            raise ZooError(f"{path} and {beside} have the same name, but not the same frames. Remove or rename one.")
+        if not self.source_fps and self.fps != SKELETONS[self.skeleton].fps:
+            raise ZooError(f'{path} does not state its frame rate. Set "source_fps" in the data.')
+        return self.source_fps or self.fps

@@ -14,7 +14,7 @@ from zoo.datasets.motion_captions import Caption, read_captions, table_captions
 from zoo.datasets.sources import as_folder, composed, list_files
 from zoo.datasets.split_names import Division, by_folders, by_lists
 from zoo.datasets.tables import at_line
-from zoo.motion.importing import SUFFIXES
+from zoo.motion.importing import SUFFIXES, bvh_beside
 
 TABLES = ("captions.csv", "captions.tsv")
 TEXT_FOLDERS = ("texts", "text", "captions")
@@ -26,11 +26,14 @@ class Listing:
     """The motion files below a folder or in an archive.
 
     Attributes:
-        takes: Each file, by its path below the folder that holds them all, without the suffix.
+        takes: Each file, by its path below the folder that holds them all, without the suffix. An array stands
+            for the BVH file of its name too, whose joints are less exact.
+        has_lone_arrays: Whether any array has no such file to state its rate.
         files: Everything that the takes, captions and splits come from.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, is_former: bool = False) -> None:
+        self._is_former = is_former
         everything = list_files(as_folder(root))
         motions = [
             file for file in everything if file.suffix.lower() in SUFFIXES and file.name.lower() not in STATISTICS
@@ -48,7 +51,9 @@ class Listing:
         self._top = top = Path(os.path.commonpath([file.parent for file in motions]))
         self.takes: dict[str, Path] = {}
         self._by_ending: dict[str, list[str]] = {}
-        for file in motions:
+        twins = [bvh_beside(file) for file in motions if file.suffix.lower() == ".npy"]
+        self.has_lone_arrays, spare = None in twins, set(twins)
+        for file in [file for file in motions if file not in spare]:
             name = composed(file.relative_to(top).with_suffix("").as_posix())
             if self.takes.setdefault(name, file) != file:
                 raise ZooError(f"{file} and {self.takes[name]} have the same name. Remove or rename one.")
@@ -67,7 +72,7 @@ class Listing:
             for name in self._described_by(text):
                 found.setdefault(name, []).extend(read_captions(text))
         for table in self._tables:
-            for line, file, caption in table_captions(table):
+            for line, file, caption in table_captions(table, self._is_former):
                 with at_line(table, line):
                     found.setdefault(self._find(file, table.parent), []).append(caption)
         if not any(found.values()):

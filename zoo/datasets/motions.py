@@ -23,8 +23,10 @@ from zoo.core.runtime.files import atomic, cache_folder
 from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.progress import note
 from zoo.core.runtime.randomness import Draws
+from zoo.core.runtime.reading import legible
 from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, SplitName
 from zoo.datasets.holdout import KeyedSplit, Keys, content_key
+from zoo.motion.features import to_features
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 
 Frames = Annotated[int, Field(ge=2, le=100_000)]
@@ -119,7 +121,7 @@ class MotionDataset(Dataset):
     def open(self, source: Source, name: str) -> "Motions":
         """A source's clips, converted once into the cache."""
         settings = [CACHE_FORMAT, type(self).__qualname__, self.skeleton, self.fps, self.min_frames, self.max_frames]
-        folder = cache_folder("motions") / json_fingerprint([settings, source.key, "keyed"])[:32]
+        folder = cache_folder("motions") / json_fingerprint([settings, source.key, "keyed", self.is_former])[:32]
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 with atomic(folder) as draft:
@@ -134,6 +136,15 @@ class MotionDataset(Dataset):
         if reasons:
             note(f"The {name} split has {len(index['names']):,} clips. Left out:{listed(reasons)}")
         return Motions(self, index, folder / "features.f32")
+
+    def features(self, joints: Tensor) -> Tensor:
+        """Of joints (F, J, 3) in metres, at the data set's rate."""
+        return to_features(joints, SKELETONS[self.skeleton], self.feature_fps)
+
+    @property
+    def feature_fps(self) -> float | None:
+        """The rate that contacts and headings are adjusted to. None leaves them as published, as version 0.1 did."""
+        return None if self.is_former or self.fps == SKELETONS[self.skeleton].fps else self.fps
 
     def example(self, size: int) -> Batch:
         frames = min(self.window or self.max_frames, self.max_frames)
@@ -154,6 +165,9 @@ class MotionDataset(Dataset):
     def _store(self, clips: Iterable[Clip | LeftOut], folder: Path) -> None:
         index: dict[str, Any] = {"names": [], "lengths": [], "keys": [], "captions": [], "tagged": {}, "left_out": {}}
         digest = hashlib.sha256()
+        recipe = [CACHE_FORMAT, self.skeleton, self.fps]
+        if self.feature_fps:
+            recipe.append(self.feature_fps)
         folder.mkdir()
         with (folder / "features.f32").open("wb") as file:
             for clip in map(self._checked, clips):
@@ -161,7 +175,7 @@ class MotionDataset(Dataset):
                     index["left_out"].setdefault(clip.reason, []).append(clip.name)
                     continue
                 index["tagged"] |= {caption: list(tokens) for caption, tokens in clip.captions.items() if tokens}
-                origin = json.dumps([CACHE_FORMAT, self.skeleton, self.fps, clip.origin]).encode()
+                origin = json.dumps([*recipe, clip.origin]).encode()
                 parts = self._divide(len(clip.features))
                 for part in parts:
                     content = clip.features[part].numpy().astype("<f4").tobytes()
@@ -202,10 +216,11 @@ class Motions(KeyedSplit):
     """
 
     def __init__(self, dataset: MotionDataset, index: Mapping[str, Any], features: Path) -> None:
-        self.dataset, self.fingerprint, self.captions = dataset, index["fingerprint"], index["captions"]
+        self.dataset, self.fingerprint = dataset, index["fingerprint"]
+        self.captions = [list(map(legible, each)) for each in index["captions"]]
         self.names: Sequence[str] = index["names"]
         self.lengths: Indices = np.array(index["lengths"], dtype=np.int64)
-        self.tagged: Mapping[str, Sequence[str]] = index["tagged"]
+        self.tagged: Mapping[str, Sequence[str]] = {legible(text): words for text, words in index["tagged"].items()}
         self.left_out: Mapping[str, Sequence[str]] = index["left_out"]
         self._keys: Keys = np.array(index["keys"], dtype=np.uint64)
         self._starts = self.lengths.cumsum() - self.lengths

@@ -108,7 +108,7 @@ def _consecutive(rows: Sequence[Row], names: Sequence[str]) -> list[str]:
 
 
 def _seconds(row: Row, column: str | None) -> float | None:
-    if column is None or not row[column]:
+    if column is None or not row.get(column):
         return None
     if not TIME.fullmatch(row[column]):
         raise ZooError(f'"{row[column]}" is not a time. Under "{column}", write seconds, as in 62.5 or 1:02.5.')
