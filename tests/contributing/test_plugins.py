@@ -6,8 +6,9 @@ import pytest
 import typer
 
 import registry
+from tests.released.hosts import FOLDER
 from zoo.cli import app
-from zoo.core import catalogue
+from zoo.core import catalogue, plugins
 
 HALF = '''
 import zoo
@@ -64,7 +65,9 @@ def test_a_plugin_imports_its_neighbour_and_each_runs_once(write, capsys):
         ("import no_such_module", "at line 8 with ModuleNotFoundError"),
         ("def (", "SyntaxError"),
         ("raise SystemExit(1)", "SystemExit"),
-        ("zoo.register('rate', 'warmup')(half)", 'name "warmup" is taken'),
+        ("zoo.register('rate', 'half')(lambda step: 1.0)", 'name "half" is taken'),
+        ("zoo.register('rate', 'warmup')(half); 1 / 0", "ZeroDivisionError"),
+        ("def odd(*, a: __import__('typing').Callable): ...\nzoo.register('rate', 'odd')(odd)", "JsonSchema"),
         ("zoo.register('rate', 'bare')(lambda step, *, level=1: level)", 'needs a type annotation on "level"'),
     ],
 )
@@ -84,8 +87,20 @@ def test_a_missing_plugin_file_is_a_mistake(zoo):
 def test_plugins_load_through_entry_points_and_a_broken_one_is_named(write, monkeypatch, capsys):
     write("installed_rates.py", HALF)
     points = [EntryPoint(name, module, "") for name, module in [("bad", "no_such"), ("good", "installed_rates")]]
-    monkeypatch.setattr(catalogue, "entry_points", lambda group: points)
-    monkeypatch.setattr(catalogue, "_searched", catalogue._searched - {catalogue.ENTRY_POINTS})
+    monkeypatch.setattr(plugins, "entry_points", lambda group: points)
+    monkeypatch.setattr(catalogue, "_searched", catalogue._searched - {plugins.ENTRY_POINTS})
     assert registry.create("rate", {"type": "half"})(3) == 0.5
     assert 'plugin "bad"' in capsys.readouterr().err
     assert catalogue.plugin_files() == []
+
+
+def test_a_plugin_keeps_a_name_that_a_built_in_has_too(write, capsys):
+    from zoo.schedules import Cosine
+
+    source = (FOLDER / "plugins/my_schedule.py").read_text().replace('"my_schedule"', '"cosine"')
+    catalogue.load_plugin(write("first.py", source))
+    assert 'schedule "cosine" is now yours' in capsys.readouterr().err
+    catalogue.load_plugin(write("second.py", source))
+    assert 'name "cosine" is taken by first.MySchedule' in capsys.readouterr().err
+    assert type(registry.create("schedule", {"type": "cosine"})).__module__ == "first"
+    assert catalogue.exports("zoo.schedules")("Cosine") is Cosine

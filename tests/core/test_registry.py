@@ -76,10 +76,12 @@ def test_an_unknown_kind_is_refused():
         registry.names("los")
 
 
-def test_a_duplicate_is_an_error_even_before_the_built_in_is_imported():
-    program = "from zoo.core.catalogue import register; register('rate', 'warmup')(lambda step: 1)"
+def test_a_users_component_keeps_its_name_even_before_the_built_in_is_imported():
+    program = "from zoo.core.catalogue import components, register; register('rate', 'warmup')(lambda step: 1)"
+    program += "; print(components('rate')['warmup'].target.__module__)"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert 'The rate name "warmup" is taken by zoo.rates' in result.stderr
+    assert result.stdout == "__main__\n"
+    assert 'The rate "warmup" is now yours' in result.stderr
 
 
 def test_weights_follow_the_seed_alone_and_leave_the_global_generator_alone():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from zoo.core.catalogue import keyword_only
+from zoo.core.component import keyword_only
 from zoo.core.errors import ArgumentError, Place, Problem, SpecError, dotted, suggest
 from zoo.core.markers import Interface
 from zoo.core.runtime.memory import TooLargeError, is_exhaustion, within_memory

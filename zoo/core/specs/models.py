@@ -1,35 +1,24 @@
 """Strict pydantic models, derived from the signatures and docstrings of components."""
 
 import inspect
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from types import UnionType
-from typing import Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, TypeVar, Union, get_args, get_origin
 
-import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, create_model
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema, to_json
 
-from zoo.core.catalogue import KINDS, Component, components, keyword_only
-from zoo.core.errors import Place, ZooError, suggest
-from zoo.core.markers import Default, Interface, interface_of
+from zoo.core.catalogue import KINDS, Component, components
+from zoo.core.errors import Place, suggest
+from zoo.core.markers import Interface
+from zoo.core.signatures import Strict as Strict
+from zoo.core.signatures import fields_of
+from zoo.core.signatures import stages_of as stages_of
+from zoo.core.signatures import summary as summary
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-class Strict(BaseModel):
-    """A part of a spec: no unknown keys and no coercion."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        strict=True,
-        allow_inf_nan=False,
-        protected_namespaces=(),
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
 
 
 class Node(Strict):
@@ -86,7 +75,8 @@ class Slot:
         if not isinstance(name, str):
             return f'{_a(kind)} needs a "type". {choices}'
         if name in components(kind):
-            return f"this {kind} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
+            what = f"your {kind}, which hides the built-in one," if components(kind)[name].hides else f"this {kind}"
+            return f"{what} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
         for other in KINDS:
             if name in components(other):
                 return f"this is {_a(other)}, but {_a(kind)} belongs here. {choices}"
@@ -106,30 +96,10 @@ def validate(model: type[Model], values: Any) -> Model:
 @cache
 def model_of(component: Component, wrapper: type | None = None) -> type[Node]:
     """Derives the model of a component's entry."""
-    stages = stages_of(component)
-    fields = _fields(component.target, [p for p in component.parameters if p.name not in stages])
-    added = _fields(wrapper, keyword_only(wrapper)) if wrapper else {}
-    if reserved := fields.keys() & {"type", *added}:
-        raise ZooError(f'The {component.kind} "{component.name}" must rename its parameter "{min(reserved)}".')
-    model = create_model(component.name, __base__=Node, __doc__=summary(component.target), **fields, **added)
+    fields = fields_of(component, wrapper, lambda interface: Annotated[Node, Slot(interface)])
+    model = create_model(component.name, __base__=Node, __doc__=summary(component.target), **fields)
     model.__component__, model.__wrapper__ = component, wrapper
     return model
-
-
-def stages_of(component: Component) -> dict[str, tuple[Interface, bool]]:
-    """The parameters that take a trained system from `stages`, each with whether it is required."""
-    hints = _hints(component.target, extras=False)
-    return {
-        parameter.name: (found, parameter.default is parameter.empty)
-        for parameter in component.parameters
-        for option in (hints.get(parameter.name), *get_args(hints.get(parameter.name)))
-        if (found := interface_of(option)) and found.kind == "system"
-    }
-
-
-def summary(target: Callable[..., Any]) -> str:
-    """The first paragraph of a docstring, on one line."""
-    return " ".join(inspect.cleandoc(target.__doc__ or "").partition("\n\n")[0].split())
 
 
 def objects(annotation: Any, value: Any, place: Place = ()) -> Iterator[tuple[Place, type[BaseModel], Any]]:
@@ -157,46 +127,6 @@ def objects(annotation: Any, value: Any, place: Place = ()) -> Iterator[tuple[Pl
 def mentions(annotation: Any, part: Any) -> bool:
     """Whether a type or a marker occurs anywhere in an annotation."""
     return annotation is part or any(mentions(argument, part) for argument in get_args(annotation))
-
-
-def _fields(target: Callable[..., Any], parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
-    hints, descriptions = _hints(target, extras=True), _descriptions(target)
-    fields = {}
-    for parameter in parameters:
-        if parameter.name not in hints:
-            raise ZooError(f'{target.__qualname__} needs a type annotation on "{parameter.name}".')
-        hint = hints[parameter.name]
-        defaults = [marker.value for marker in get_args(hint) if isinstance(marker, Default)]
-        defaults.append(... if parameter.default is parameter.empty else parameter.default)
-        field = Field(defaults[0], description=descriptions.get(parameter.name))
-        fields[parameter.name] = (_with_slots(hint), field)
-    return fields
-
-
-def _hints(target: Callable[..., Any], *, extras: bool) -> dict[str, Any]:
-    return get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=extras)
-
-
-def _descriptions(target: Callable[..., Any]) -> dict[str, str]:
-    """Each parameter's text from the docstring's `Args`, inherited ones included."""
-    owners = [owner for owner in getattr(target, "__mro__", [target]) if "Args:" in (owner.__doc__ or "")]
-    return {
-        parameter.arg_name: " ".join((parameter.description or "").split())
-        for owner in reversed(owners)
-        for parameter in docstring_parser.parse(owner.__doc__ or "").params
-    }
-
-
-def _with_slots(annotation: Any) -> Any:
-    """Replaces each interface class in an annotation by a slot."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is None:
-        found = interface_of(annotation)
-        return Annotated[Node, Slot(found)] if found else annotation
-    replaced = tuple(map(_with_slots, arguments))
-    if replaced == arguments:
-        return annotation
-    return reduce(operator.or_, replaced) if origin in (Union, UnionType) else origin[replaced]
 
 
 def _a(noun: str) -> str:
