@@ -17,6 +17,7 @@ import registry
 from tests.training import forking
 from tests.training.systems import SYSTEMS, spec_of
 from zoo.cli import main
+from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.training.learner import Learner
 
 STEPS = (300, 3000)
@@ -44,6 +45,7 @@ def _answer(pipe, function, arguments) -> None:
 
 def long_run(name: str, steps: tuple[int, ...]) -> list[float]:
     spec = spec_of(name, steps=2, log_every=10, checkpoint_every=100, preview_every=200, evaluate_every=200)
+    keep_freed_memory()  # as the command does
     take_step, peaks = Learner.take_step, []
 
     def watched(learner, parts):

@@ -11,7 +11,9 @@ from zoo.core.catalogue import load_plugin, names, register
 from zoo.core.errors import SpecError, ZooError
 from zoo.core.markers import Precision
 from zoo.core.runtime.devices import choose_device, choose_precision
+from zoo.core.runtime.host import usual_defaults
 from zoo.core.runtime.progress import is_speaker
+from zoo.core.runtime.randomness import whole_seed
 from zoo.core.specs import resolving
 from zoo.core.specs.building import build_parts, create
 from zoo.core.specs.layers import locate
@@ -58,6 +60,8 @@ def build(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | Non
     return build_parts(resolving.resolve(spec, overrides, _text(data))).system
 
 
+@usual_defaults()
+@torch.inference_mode(False)
 def train(
     spec: SpecLike,
     out: str | os.PathLike[str] | None = None,
@@ -88,6 +92,8 @@ def train(
     return run
 
 
+@usual_defaults()
+@torch.inference_mode(False)
 def study(
     study: StudyLike,
     out: str | os.PathLike[str] | None = None,
@@ -121,6 +127,7 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     return write_report([Path(source).expanduser() for source in sources], _path(out))
 
 
+@usual_defaults()
 def load(source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto") -> Any:
     """Opens a trained system in evaluation mode, with its averaged weights if it has any.
 
@@ -136,6 +143,8 @@ def load(source: str | os.PathLike[str], *, precision: Precision = "auto", devic
     return system
 
 
+@usual_defaults()
+@torch.inference_mode(False)
 def evaluate(
     source: str | os.PathLike[str],
     metrics: Sequence[MetricLike] = (),
@@ -171,7 +180,7 @@ def evaluate(
     settings = {name: value for name, value in given.items() if value is not None}
     chosen = [metrics] if isinstance(metrics, str | Mapping) else metrics
     drawing = Drawing(precision, sampler, compile)
-    return score(os.fspath(source), chosen, settings, drawing, data=_text(data), seed=seed, device=target)
+    return score(os.fspath(source), chosen, settings, drawing, data=_text(data), seed=whole_seed(seed), device=target)
 
 
 def _path(out: str | os.PathLike[str] | None) -> Path | None:

@@ -76,7 +76,7 @@ def time_to_reach(goal, data, folder):
 
 
 def lines():
-    keep_freed_memory(DEVICE)
+    keep_freed_memory()
     root = data_folder("fashion_mnist")
     data = f"fashion_mnist:{root}"
     split = registry.create("dataset", {"type": "fashion_mnist", "root": str(root)}).split("train")

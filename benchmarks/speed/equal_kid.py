@@ -82,7 +82,7 @@ def our_trial(system, steps):
 
 
 def lines():
-    keep_freed_memory(DEVICE)
+    keep_freed_memory()
     pipeline = DDPMPipeline.from_pretrained(CHECKPOINT).to(DEVICE)
     pipeline.unet.to(memory_format=torch.channels_last)
     ours = cache(partial(our_trial, registry.load(f"hf:{CHECKPOINT}")))

@@ -15,7 +15,6 @@ from benchmarks.speed.timing import DEVICE, compare, tuned
 from tests.oracles import m2dm as literal
 from zoo.architectures.quantizer import Codebook, token_counts
 from zoo.architectures.sequences import Layout
-from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.losses import CodebookMSE, CodeOrthogonality, Commitment
 
 CODE_DIM, SAMPLING_STEPS = 32, 10
@@ -23,7 +22,6 @@ CAPTION = "a person walks forward slowly and then turns to the left"
 
 
 def our_quantiser(codes, count):
-    keep_freed_memory(DEVICE)  # as the loop does
     vectors, weights = torch.randn(count, CODE_DIM, device=DEVICE, requires_grad=True), torch.ones(count) / count
     codebook, weights = Codebook(codes=codes, width=CODE_DIM).to(DEVICE), weights.to(DEVICE)
 

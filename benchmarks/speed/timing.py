@@ -55,10 +55,14 @@ def compare(title: str, ours: Setup, peer: Callable[..., Work], targets: tuple, 
 
     With `compiled`, both are also tried with `compile=True`, which counts only for the peer, if it is faster.
     """
-    setups = {"ours": ours, "peer": partial(peer, tune=False), "tuned": partial(_keeping, peer)}
+    setups = {
+        "ours": partial(_keeping, ours),
+        "peer": partial(peer, tune=False),
+        "tuned": partial(_keeping, peer, tune=True),
+    }
     if compiled:
-        setups["tuned, compiled"] = partial(_keeping, partial(peer, compile=True))
-        setups["ours, compiled"] = partial(ours, compile=True)
+        setups["tuned, compiled"] = partial(_keeping, peer, tune=True, compile=True)
+        setups["ours, compiled"] = partial(_keeping, ours, compile=True)
     mine, plain, *others = race(title, setups)
     return Line(title, mine, plain, min(others[:2]), targets if BF16 else (None, targets[1]))
 
@@ -79,7 +83,7 @@ def race(title: str, setups: dict[str, Setup]) -> list[Timing]:
 
 def peak_flops() -> float:
     """The faster of a large convolution and a large matrix product, at our default precision."""
-    keep_freed_memory(DEVICE)
+    keep_freed_memory()
     dtype, batch = torch.bfloat16 if BF16 else torch.float32, 16 if DEVICE.type == "cpu" else 512
     x, kernel = (torch.randn(n, 256, side, side, dtype=dtype, device=DEVICE) for n, side in ((batch, 32), (256, 3)))
     x, kernel = (each.contiguous(memory_format=torch.channels_last) for each in (x, kernel))
@@ -88,10 +92,10 @@ def peak_flops() -> float:
     return max(_counted(work) / min(seconds(work) for _ in range(20)) for work in works)
 
 
-def _keeping(peer: Callable[..., Work]) -> Work:
-    """The tuned peer gets our allocator's settings too."""
-    keep_freed_memory(DEVICE)
-    return peer(tune=True)
+def _keeping(setup: Callable[..., Work], **options: bool) -> Work:
+    """With the allocator's settings of the `zoo` command, which the tuned peer gets too."""
+    keep_freed_memory()
+    return setup(**options)
 
 
 def _start(setup: Setup) -> float:

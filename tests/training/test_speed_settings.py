@@ -21,9 +21,9 @@ from zoo.training.plan import make_plan
 
 WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "_unique2", "bincount", "equal", "repeat_interleave")
 FAULTS = """
-import resource, torch
-from zoo.core.runtime.allocator import keep_freed_memory
-keep_freed_memory(torch.device("cpu"))
+import contextlib, resource, zoo.cli
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(None):
+    zoo.cli.main(["--help"])
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     len(b"1" * 2**26)
@@ -62,7 +62,7 @@ def test_no_step_reads_a_value_back_from_the_device(name):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is configured")
-def test_freed_memory_is_reused_unless_the_user_has_configured_the_allocator():
+def test_the_command_reuses_freed_memory_unless_the_user_has_configured_the_allocator():
     def faults(**settings):
         return int(subprocess.check_output([sys.executable, "-c", FAULTS], env=os.environ | settings))
 

@@ -22,8 +22,8 @@ class UpConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         if x.numel() < self.FEWEST_PIXELS * self.in_channels:
             return super().forward(F.interpolate(x, scale_factor=2.0))
-        kernel = F.avg_pool2d(self.weight, 2, stride=1, padding=1, divisor_override=1)
-        return conv_transpose(x, kernel.flip(2, 3).transpose(0, 1), self.bias, padding=1)
+        kernel = _spread(_spread(self.weight.permute(0, 2, 3, 1), 1), 2)  # (outputs, 4, 4, inputs)
+        return conv_transpose(x, kernel.permute(3, 0, 1, 2), self.bias, padding=1)
 
 
 class ConditionedConv(nn.Conv2d):
@@ -42,6 +42,12 @@ class ConditionedConv(nn.Conv2d):
         rows, columns = (_cell_of_each(side, cells) for side in h.shape[2:])
         tiled = torch.kron(rows, columns) @ cells.flatten(2).mT  # (N, H·W, outputs)
         return F.conv2d(h, for_map, padding=1).add_(tiled.unflatten(1, h.shape[2:]).permute(0, 3, 1, 2))
+
+
+def _spread(kernel: Tensor, axis: int) -> Tensor:
+    """Padded pooling gives the same sums, but has had wrong CUDA gradients in channels-last (pytorch#188344)."""
+    a, b, c = kernel.unbind(axis)
+    return torch.stack([c, b + c, a + b, a], axis)
 
 
 def _cell_of_each(side: int, like: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import typer
 
 from zoo.cli import contributing, editing, encoding, images, inspecting, motions, runs, studies
 from zoo.core.errors import ZooError
+from zoo.core.runtime.allocator import keep_freed_memory
 
 app = typer.Typer(
     help="A declarative zoo of generative models.",
@@ -39,6 +40,7 @@ def _common_options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command. A user's mistake ends with a short message and status 2."""
+    keep_freed_memory()
     group: Any = typer.main.get_command(app)
     for option in group.params:  # these may also follow any command's name
         option.expose_value = False

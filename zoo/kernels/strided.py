@@ -18,15 +18,16 @@ def conv_transpose(x: Tensor, kernel: Tensor, bias: Tensor | None, padding: int,
 class HalvingConv(nn.Conv2d):
     """A convolution that halves a square map. Down to a small, deep one, it is a product with its patches."""
 
+    padding: tuple[int, int]
+
     def __init__(self, inputs: int, outputs: int, kernel: int, *, bias: bool = True) -> None:
-        self.margin = (kernel - 1) // 2
-        super().__init__(inputs, outputs, kernel, 2, self.margin, bias=bias)
+        super().__init__(inputs, outputs, kernel, 2, (kernel - 1) // 2, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.by_patches(x) if _suits_patches(x, x.shape[2] // 2, self.out_channels) else super().forward(x)
 
     def by_patches(self, x: Tensor) -> Tensor:
-        cells = F.pad(x.permute(0, 2, 3, 1), (0, 0, *[self.margin] * 4))
+        cells = F.pad(x.permute(0, 2, 3, 1), (0, 0, *self.padding, *self.padding))
         patches = cells.flatten(1, 2).index_select(1, _taps(cells.shape[1], self.kernel_size[0]))
         patches = patches.view(len(x), x.shape[2] // 2, x.shape[3] // 2, -1)
         return F.linear(patches, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
@@ -36,18 +37,19 @@ class DoublingConv(nn.ConvTranspose2d):
     """The transpose of a `HalvingConv`."""
 
     bias: nn.Parameter
+    padding: tuple[int, int]
 
     def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
-        self.margin = (kernel - 1) // 2
-        super().__init__(inputs, outputs, kernel, 2, self.margin, output_padding=kernel % 2)
+        super().__init__(inputs, outputs, kernel, 2, (kernel - 1) // 2, output_padding=kernel % 2)
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         if _suits_patches(x, x.shape[2], self.in_channels):
             return self.by_patches(x)
-        return conv_transpose(x, self.weight, self.bias, self.margin, self.output_padding[0])
+        return conv_transpose(x, self.weight, self.bias, self.padding[0], self.output_padding[0])
 
     def by_patches(self, x: Tensor) -> Tensor:
-        side, inner = 2 * (x.shape[2] + self.margin), slice(self.margin, -self.margin)
+        padding = self.padding[0]
+        side, inner = 2 * (x.shape[2] + padding), slice(padding, -padding)
         patches = x.permute(0, 2, 3, 1) @ self.weight.permute(0, 2, 3, 1).flatten(1)
         cells = self.bias.to(patches.dtype).expand(len(x), side**2, -1)
         cells = cells.index_add(1, _taps(side, self.kernel_size[0]), patches.view(len(x), -1, self.out_channels))

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from zoo.architectures.features import FeatureNetwork, Features
 from zoo.core.distributed import gathered_objects, largest, processes, rank
-from zoo.core.runtime.devices import image_chunks
+from zoo.core.runtime.devices import autocast, image_chunks
 from zoo.core.runtime.files import atomic, cache_folder
 from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.runtime.host import true_fp32
 from zoo.core.runtime.progress import progress
 from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.datasets.image_folder import SampleFolder
@@ -83,13 +84,13 @@ def _extract(
     device, parts = subject.system.device, {}
     chunks = image_chunks(count, subject.system.size, device)[rank() :: processes()]
     network.to(device).eval()
-    # TF32 convolutions, the default on CUDA, move these scores.
-    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-    with torch.no_grad(), exact, progress(f"{title} features", sum(map(len, chunks))) as advance:
+    with torch.no_grad(), true_fp32(), progress(f"{title} features", sum(map(len, chunks))) as advance:
         for chunk in chunks:
             as_saved = to_bytes(images(chunk)).to(device)
             for piece in image_chunks(len(chunk), CHUNK_SIDE, device):
-                parts[chunk[piece.start]] = [values.cpu() for values in network(as_saved[piece.start : piece.stop])]
+                with autocast("fp32", device):
+                    features = network(as_saved[piece.start : piece.stop])
+                parts[chunk[piece.start]] = [values.cpu() for values in features]
             advance(len(chunk))
     network.cpu()  # leaves the device's memory to training
     parts = {start: part for share in gathered_objects(parts) for start, part in share.items()}

@@ -1,8 +1,9 @@
 """Chooses the device and the precision."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, get_args
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from zoo.core.distributed import local_processes, local_rank, processes
 from zoo.core.errors import ZooError, suggest
 from zoo.core.markers import Precision
+from zoo.core.runtime.host import usual_defaults
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -55,13 +57,17 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
 
 
-def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any]:
-    """A context in which networks run at the given precision. Weights stay in float32."""
+@contextmanager
+def autocast(precision: str, device: torch.device) -> Iterator[None]:
+    """Networks run at the given precision, whatever the caller's autocast or defaults. Weights stay in float32."""
     if device.type == "meta":
-        return nullcontext()
+        yield
+        return
     # PyTorch keeps its casts of the weights until the outermost context ends, and that may be the caller's.
     torch.clear_autocast_cache()
-    return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(precision, device) == "bf16")
+    is_bf16 = choose_precision(precision, device) == "bf16"
+    with usual_defaults(), torch.autocast(device.type, torch.bfloat16, enabled=is_bf16):
+        yield
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:

@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
 
 from zoo.core.distributed import local_processes
@@ -31,13 +30,21 @@ class _NeedsMeasuringError(Exception):
     pass
 
 
-class _Watching(TorchFunctionMode):
-    """Catches a large tensor that is filled as it is made, and so takes memory before any layer registers it."""
+class _Counting(TorchFunctionMode):
+    """Counts the tensors that layers make, before they take memory. Unlike a module hook, it sees one thread alone."""
+
+    def __init__(self, most_bytes: float = float("inf")) -> None:
+        super().__init__()
+        self.tensors, self.bytes_left = 0, most_bytes
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        fills = func in (torch.zeros, torch.ones, torch.rand, torch.randn) and args
-        if fills and torch.empty(*args, device="meta").nbytes > UNMEASURED_BYTES:
-            raise _NeedsMeasuringError
+        if func in (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn) and args:
+            self.tensors += 1
+            self.bytes_left -= torch.empty(*args, device="meta").nbytes
+            if self.tensors > MAX_TENSORS:
+                raise TooLargeError(f"a system may have at most {MAX_TENSORS:,} weight tensors. Use fewer layers.")
+            if self.bytes_left < 0:
+                raise _NeedsMeasuringError
         return func(*args, **kwargs or {})
 
 
@@ -71,39 +78,17 @@ def is_exhaustion(error: Exception) -> bool:
 def within_memory(build: Callable[[], Built], system_of: Callable[[Built], nn.Module]) -> Built:
     """Builds something that holds a system. One that turns out large is first measured on the meta device."""
     if torch.get_default_device().type == "meta":
-        with _counting():
+        with _Counting():
             return build()
-    with suppress(_NeedsMeasuringError), _counting(UNMEASURED_BYTES), _Watching():
+    with suppress(_NeedsMeasuringError), _Counting(UNMEASURED_BYTES):
         return build()
-    with torch.device("meta"), _counting():
+    with torch.device("meta"), _Counting():
         system = system_of(build())
     if (needed := weight_bytes(system)) > (present := memory_of(CPU)):
         largest, _ = max(system.named_children(), key=lambda child: weight_bytes(child[1]), default=("it", None))
         sizes = f"its weights take {gigabytes(needed)}, and there are {gigabytes(present)} of memory"
         raise TooLargeError(f'{sizes}. Make "{largest}" smaller.')
     return build()
-
-
-@contextmanager
-def _counting(most_bytes: float = float("inf")) -> Iterator[None]:
-    """Counts weights as layers register them, which is before they fill them and so take real memory."""
-    tensors = total = 0
-
-    def count(_module: nn.Module, _name: str, tensor: Any) -> None:
-        nonlocal tensors, total
-        if tensor is None or nn.parameter.is_lazy(tensor):
-            return
-        tensors, total = tensors + 1, total + bytes_of([tensor])
-        if tensors > MAX_TENSORS:
-            raise TooLargeError(f"a system may have at most {MAX_TENSORS:,} weight tensors. Use fewer layers.")
-        if total > most_bytes:
-            raise _NeedsMeasuringError
-
-    with (
-        hooks.register_module_parameter_registration_hook(count),
-        hooks.register_module_buffer_registration_hook(count),
-    ):
-        yield
 
 
 def _job_limits() -> Iterator[int]:

@@ -2,16 +2,29 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from threading import RLock
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from zoo.core.errors import ZooError
 from zoo.core.runtime.devices import sent
 
 CPU = torch.device("cpu")
+
+_generators = RLock()
+
+
+def whole_seed(seed: Any) -> int:
+    """A user's seed, which may be any whole number, of any type."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if isinstance(seed, str) or int(seed) == seed:
+            return int(seed)
+    raise ZooError(f"The seed must be a whole number, not {seed!r}. For a fresh one, pass random.getrandbits(32).")
 
 
 def derive_seed(*key: object) -> int:
@@ -21,9 +34,13 @@ def derive_seed(*key: object) -> int:
 
 @contextmanager
 def seeded(*key: object, device: torch.device = CPU) -> Iterator[None]:
-    """Seeds the global generators, which initialisers and dropout use, and restores them afterwards."""
+    """Seeds the global generators, which initialisers and dropout use, and restores them afterwards.
+
+    All threads share those generators, so they take turns.
+    """
     accelerated = device.type not in ("cpu", "meta")
-    with torch.random.fork_rng([device] if accelerated else [], device_type=device.type if accelerated else "cpu"):
+    devices, device_type = ([device], device.type) if accelerated else ([], "cpu")
+    with _generators, torch.random.fork_rng(devices, device_type=device_type):
         torch.default_generator.manual_seed(derive_seed(*key))
         if accelerated:
             state = torch.Generator(device).manual_seed(derive_seed(*key)).get_state()
@@ -82,7 +99,8 @@ class SampleNoise:
     """
 
     def __init__(self, seed: int, samples: Sequence[int], shape: Sequence[int], device: torch.device = CPU):
-        self.streams = [np.random.default_rng(derive_seed(int(seed), "sample", number)) for number in samples]
+        seed = whole_seed(seed)
+        self.streams = [np.random.default_rng(derive_seed(seed, "sample", number)) for number in samples]
         self.shape, self.device = tuple(shape), device
 
     def __call__(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 from zoo.core.component import keyword_only
 from zoo.core.errors import ArgumentError, Place, Problem, SpecError, dotted, suggest
 from zoo.core.markers import Interface
+from zoo.core.runtime.host import float32_by_default
 from zoo.core.runtime.memory import TooLargeError, is_exhaustion, within_memory
 from zoo.core.runtime.randomness import seeded
 from zoo.core.specs.models import Node, Slot, fits, stages_of
@@ -114,7 +115,7 @@ class _Builder:
         if len(self.problems) > known:
             return None
         # Seeded by its place, a part starts the same whatever else the spec holds.
-        with seeded(self.seed, "weights", dotted(place)):
+        with seeded(self.seed, "weights", dotted(place)), float32_by_default():
             return self.attempt(place, lambda: _make(value, arguments | dict(stages or {})))
 
     def attempt(self, place: Place, action: Callable[[], Any]) -> Any:
