@@ -51,8 +51,24 @@ def train(
         return
     if as_json:
         print_json({"path": run.path, **run.record})
+    elif run.collapse:
+        print(f"Trained {run.record['step']:,} steps, but {run.collapse.caveat}. The run is in {run.path}")
     else:
         print(f"Trained {run.record['step']:,} steps. The run is in {run.path}, with previews in {run.samples}")
+
+
+@app.command()
+def accept(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")], as_json: AsJson = False
+) -> None:
+    """Keep runs after a harmless edit to their plugins, so that they resume and are no longer stale."""
+    from zoo.training.run import Run
+
+    accepted = {str(path): Run(path).accept_edits() for path in runs}
+    if as_json:
+        print_json(accepted)
+    else:
+        print_table(["run", "accepted"], [(path, ", ".join(edits) or "no edits") for path, edits in accepted.items()])
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """One optimiser step, and the state that steps carry forward."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -74,6 +75,21 @@ class Learner:
         """The system to preview, score and save."""
         return self.average.system if self.average else self.system
 
+    @property
+    def copies(self) -> list[System]:
+        """The system, and its average if it has one."""
+        return [self.system, self.average.system] if self.average else [self.system]
+
+    @contextmanager
+    def recalling(self, weights: Mapping[str, Any]) -> Iterator[None]:
+        """Gives `result` earlier weights for a while."""
+        current = deepcopy(self.result.state_dict())
+        self.result.load_state_dict(weights)
+        try:
+            yield
+        finally:
+            self.result.load_state_dict(current)
+
     def take_step(self, parts: Sequence[Part]) -> dict[str, Tensor]:
         """Steps every phase on one batch. Returns losses and gradient norms, still on the device."""
         self.step += 1
@@ -112,8 +128,8 @@ class Learner:
         self.system.load_state_dict(state["system"])
         if self.average:
             self.average.system.load_state_dict(state["average"])
-        for name, optimizer in self.optimizers.items():
-            optimizer.load_state_dict(state["optimizers"][name])
+        for name, optimizer in state["optimizers"].items():
+            self.optimizers[name].load_state_dict(optimizer)
 
     def _update(self, name: str, parameters: list[nn.Parameter]) -> Tensor:
         """Steps one network, and returns the norm of its gradient before clipping."""

@@ -5,6 +5,7 @@ import platform
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
@@ -16,18 +17,20 @@ from zoo.core.errors import ZooError
 from zoo.core.runtime.devices import choose_precision
 from zoo.core.runtime.files import write_text
 from zoo.core.runtime.progress import note
-from zoo.core.specs.provenance import sources
+from zoo.core.specs.provenance import sources, upgraded_sources
 from zoo.core.specs.stored import read_header
 from zoo.core.specs.views import portable
+from zoo.datasets.base import Batch
 from zoo.reports.previews import save_preview
 from zoo.systems.base import System
+from zoo.systems.collapse import Health
 from zoo.training.batches import moved
 from zoo.training.learner import Learner
 from zoo.training.plan import Plan
-from zoo.training.resuming import check_fits, is_recorded
-from zoo.training.run import AFTER_FULL_DISK, Run
+from zoo.training.resuming import check_fits, check_unedited, edited_plugins
+from zoo.training.run import AFTER_FULL_DISK, Collapse, Run
 from zoo.training.tracking import Tracker
-from zoo.training.weights import save_weights
+from zoo.training.weights import save_weights, stored_state
 
 PREVIEW_EXAMPLES = 16
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -40,18 +43,24 @@ class DivergedError(ZooError):
 class Recorder:
     """A run folder and its loggers. Only the leading process touches them, so no other needs to see the folder.
 
+    Args:
+        refuses_edits: Whether to refuse a run that another version of a plugin trained.
+
     Attributes:
         stages: The runs that trained its stages, when it starts afresh.
     """
 
-    def __init__(self, plan: Plan, tracker: Tracker) -> None:
+    def __init__(self, plan: Plan, tracker: Tracker, *, refuses_edits: bool) -> None:
         self.plan, self.run, self.tracker = plan, tracker.run, tracker
         self.stages: dict[str, Run] = {}
+        self._refuses_edits, self._is_recorded = refuses_edits, False
 
     @by_leader
     def has_progress(self) -> bool:
         """Whether there is a run to resume. A folder that holds anything else is refused."""
-        check_fits(self.plan, self.run)
+        self._is_recorded = check_fits(self.plan, self.run)
+        if self._refuses_edits and self.run.has_progress:
+            check_unedited(self.run)
         return self.run.has_progress
 
     @contextmanager
@@ -69,12 +78,15 @@ class Recorder:
     @by_leader
     def is_finished(self) -> bool:
         """Whether there is nothing left to train, score or repair."""
-        if self.run.status != "finished" or not is_recorded(self.plan, self.run):
+        if not self.run.is_complete or not self._is_recorded:
+            return False
+        if edited := edited_plugins(self.run, "scored"):
+            note(f"The code of {', '.join(edited)} has changed. Scoring again.")
             return False
         try:
             read_header(self.run.weights)
         except ZooError:
-            note(f"{self.run.weights} is missing or damaged. Writing it again from the checkpoint.")
+            note(f"{self.run.weights} is missing or damaged. Looking for a checkpoint to write it from.")
             return False
         return True
 
@@ -82,16 +94,44 @@ class Recorder:
     def revisit(self) -> None:
         """For a finished run: its data may have moved, and a logger may be new or behind."""
         self._write_spec()
+        if (known := upgraded_sources(self.plan.spec, self.run.record)) != self.run.record.get("sources"):
+            self.run.update(sources=known)
         complete, tracker = self.run.record.get("loggers", []), self.tracker
         tracker.working = {name: logger for name, logger in tracker.working.items() if name not in complete}
         if tracker.working:
             tracker.open()
             tracker.send()
-            self._end("finished", complete)
+            self._end(self._outcome(), complete)
 
     @by_leader
     def checkpoint(self) -> dict[str, Any]:
-        return self.run.load_checkpoint()
+        """The state to go on from, which is empty for a new run. With no step left to take, the weights will do."""
+        run = self.run
+        if not run.has_progress:
+            return {}
+        if state := run.load_checkpoint():
+            return state
+        if not run.weights.exists():
+            advice = f"Put {run.weights.name} back, choose another --out, or delete the folder to train it again."
+            raise ZooError(f"{run.path} holds the log of a run whose weights and checkpoints are gone. {advice}")
+        if run.record["step"] < self.plan.spec.train.steps:
+            advice = f"To go on from its weights, train into another folder with --init {run.path}"
+            raise ZooError(f"{run.path} has no whole checkpoint to resume from. {advice}")
+        weights = stored_state(run.weights)
+        health = Health(collapsed_at=run.collapse.step, kept=run.collapse.kept) if run.collapse else Health()
+        state = {"step": run.record["step"], "system": weights, "average": weights, "optimizers": {}}
+        return state | {"health": asdict(health)}
+
+    @by_leader
+    def weights_of(self, step: int) -> dict[str, Any]:
+        """The result at the last healthy step. If that checkpoint has gone, the weights file still holds it."""
+        state = self.run.checkpoint_at(step)
+        return dict(state["average"] or state["system"]) if state else stored_state(self.run.weights)
+
+    @by_leader
+    def tell_of_collapse(self) -> None:
+        if collapse := self.run.collapse:
+            note(f"Warning: in {self.run.path}, {collapse.caveat}.")
 
     @contextmanager
     def recording(self, learner: Learner, *, rescoring: bool) -> Iterator[None]:
@@ -105,7 +145,7 @@ class Recorder:
                 with suppress(OSError):
                     self._end("diverged" if isinstance(error, DivergedError) else stopped, [])
             raise
-        by_leader(self._end)("finished", [])
+        by_leader(lambda: self._end(self._outcome(), []))()
 
     @by_leader
     def log(self, row: Mapping[str, Any]) -> None:
@@ -113,17 +153,24 @@ class Recorder:
         self.tracker.add_row(row)
 
     @by_leader
-    def save(self, learner: Learner) -> None:
-        self.run.save_checkpoint(learner.state_dict())
-        self.run.update(step=learner.step)
+    def save(self, state: dict[str, Any], spare: int | None) -> None:
+        self.run.save_checkpoint(state, spare)
+
+    @by_leader
+    def hand_over(self, learner: Learner, collapse: Collapse | None) -> None:
+        """Writes the weights that users get, and only then the record that vouches for them."""
         save_weights(learner.result, self.run.weights)
+        self.run.update(step=learner.step, collapse=collapse._asdict() if collapse else None)
+
+    def examples(self, count: int, device: torch.device) -> Batch:
+        """The same few each time, from all over the training data."""
+        if (split := self.plan.split) is None:
+            return {}
+        return moved(split.batch(np.linspace(0, len(split) - 1, count, dtype=np.int64)), device)
 
     @by_leader
     def preview(self, system: System, step: int) -> None:
-        split, examples = self.plan.split, {}
-        if split is not None:
-            examples = split.batch(np.linspace(0, len(split) - 1, PREVIEW_EXAMPLES, dtype=np.int64))
-        for name, preview in system.preview(moved(examples, system.device)).items():
+        for name, preview in system.preview(self.examples(PREVIEW_EXAMPLES, system.device)).items():
             self.tracker.add_preview(save_preview(preview, self.run.samples, f"{name}-{step:07d}"))
 
     @by_leader
@@ -138,7 +185,7 @@ class Recorder:
         libraries = {name: version(name) for name in ("speczoo", "torch", "numpy", "pillow")}
         run.update(
             status="running",
-            step=learner.step,
+            step=min(learner.step, run.record.get("step", 0)),  # until its weights are written
             id=run.record["id"] if same and "id" in run.record else secrets.token_hex(6),
             identity=plan.identity,
             fingerprints=plan.fingerprints,
@@ -153,12 +200,13 @@ class Recorder:
         )
         self._write_spec()
         run.rewind(learner.step, rescoring=rescoring)
-        if learner.step:  # a stop may have come between the checkpoint and this
-            save_weights(learner.result, run.weights)
         self.tracker.open()
 
+    def _outcome(self) -> str:
+        return "collapsed" if self.run.collapse else "finished"
+
     def _end(self, status: str, complete: list[str]) -> None:
-        self.tracker.close(finished=status == "finished")
+        self.tracker.close(finished=status == self._outcome())
         self.run.update(status=status, loggers=sorted({*complete, *self.tracker.working}))
 
     def _write_spec(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock, Timeout
@@ -18,12 +18,28 @@ from zoo.core.errors import ZooError
 from zoo.core.runtime.files import PARTIAL, atomic, write_text
 from zoo.core.runtime.memory import is_exhaustion
 from zoo.core.runtime.progress import note
+from zoo.core.specs.provenance import changed_sources, sources
+from zoo.core.specs.resolving import resolve_stored
 from zoo.core.specs.stored import FORMAT, WEIGHTS, check_format
+from zoo.metrics.base import Score
 
 LOCK = ".lock"
 KEPT_CHECKPOINTS = 2
 PREVIEW = re.compile(r".+-\d{7,}\.(png|gif)")
 AFTER_FULL_DISK = "Is the disk full? The earlier checkpoints are intact, and the same command resumes."
+
+
+class Collapse(NamedTuple):
+    """The first step at which a run's samples were ruined, and that of the healthy weights that it hands over."""
+
+    step: int
+    kept: int | None
+
+    @property
+    def caveat(self) -> str:
+        if self.kept is None:
+            return f"the generator collapsed by step {self.step}, before any checkpoint, so its weights are ruined"
+        return f"the generator collapsed by step {self.step}, so its weights are the healthy ones of step {self.kept}"
 
 
 @dataclass(frozen=True)
@@ -63,8 +79,19 @@ class Run:
 
     @property
     def status(self) -> str | None:
-        """One of "running", "interrupted", "diverged", "failed" and "finished"."""
+        """One of "running", "interrupted", "diverged", "failed", "collapsed" and "finished"."""
         return self.record.get("status")
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has taken all its steps, and has been scored."""
+        return self.status in ("finished", "collapsed")
+
+    @property
+    def collapse(self) -> Collapse | None:
+        """Set while its generator has collapsed and not recovered."""
+        found = self.record.get("collapse")
+        return Collapse(**found) if found else None
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -80,6 +107,16 @@ class Run:
         return rows
 
     @property
+    def scores(self) -> list[tuple[str, Score]]:
+        """The scores of its last step, each after the name of its metric in the spec."""
+        step = self.record.get("step")
+        return [
+            (row["metric"], Score(row["name"], row["value"], row["protocol"], row["error"], tuple(row["caveats"])))
+            for row in self.metrics
+            if "metric" in row and row["step"] == step
+        ]
+
+    @property
     def previews(self) -> list[Path]:
         return sorted(path for path in self.samples.glob("*") if PREVIEW.fullmatch(path.name))
 
@@ -90,7 +127,8 @@ class Run:
 
     @property
     def has_progress(self) -> bool:
-        return bool(self._checkpoints()) or self.weights.exists()
+        """Whether it ever reached a checkpoint. Its log is then worth keeping, even if its weights have gone."""
+        return self.weights.exists() or self.last_step > 0
 
     @property
     def is_foreign(self) -> bool:
@@ -113,20 +151,32 @@ class Run:
     def update(self, **fields: Any) -> None:
         write_text(self.path / "run.json", json.dumps(self.record | {"format": FORMAT} | fields, indent=2) + "\n")
 
+    def accept_edits(self) -> list[str]:
+        """Takes the loaded code for the code that made this run, after a harmless edit. Returns what had changed."""
+        if "spec" not in self.record:
+            raise ZooError(f"{self.path} is not the folder of a run.")
+        with self.locked():
+            changed = changed_sources(self.record)
+            self.update(sources=sources(resolve_stored(self.record["spec"], str(self.path)).spec))
+        return changed
+
     def log(self, row: Mapping[str, Any]) -> None:
         with self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
     def rewind(self, step: int, *, rescoring: bool) -> None:
         """Drops what is about to be written again: the rows and previews after a step, and its scores if rescoring."""
-        kept = [row for row in self.metrics if row["step"] + (rescoring and "metric" in row) <= step]
+        kept = [row for row in self.metrics if row["step"] <= step]
+        if rescoring:
+            kept = [row for row in kept if row["step"] < step or row.keys().isdisjoint(("metric", "left_out"))]
         write_text(self._log, "".join(json.dumps(row) + "\n" for row in kept))
         for path in self.previews:
             if preview_parts(path)[1] > step:
                 path.unlink()
 
-    def save_checkpoint(self, state: dict[str, Any]) -> None:
-        path = self.path / "checkpoints" / f"{state['step']:09d}.pt"
+    def save_checkpoint(self, state: dict[str, Any], spare: int | None = None) -> None:
+        """Also deletes old ones, other than that of the step `spare`."""
+        path = self._checkpoint(state["step"])
         try:
             with self._log.open("a") as log:  # or a power cut could keep the checkpoint and lose the rows before it
                 os.fsync(log.fileno())
@@ -135,10 +185,15 @@ class Run:
         except (OSError, RuntimeError) as error:
             raise ZooError(f"{path} could not be written. {AFTER_FULL_DISK} ({error})") from error
         for old in [file for file in self._checkpoints() if file <= path][:-KEPT_CHECKPOINTS]:
-            old.unlink()
+            if int(old.stem) != spare:
+                old.unlink()
 
-    def load_checkpoint(self) -> dict[str, Any]:
-        """The newest whole checkpoint."""
+    def checkpoint_at(self, step: int) -> dict[str, Any] | None:
+        path = self._checkpoint(step)
+        return _read_checkpoint(path) if path.exists() else None
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        """The newest whole checkpoint, if there is one."""
         damaged: list[Path] = []
         for path in reversed(self._checkpoints()):
             if (state := _read_checkpoint(path)) is not None:
@@ -148,12 +203,14 @@ class Run:
                 return state
             damaged.append(path)
             note(f"{path} is damaged. Looking for an earlier checkpoint.")
-        advice = f"To go on from its weights, train into another folder with --init {self.path}"
-        raise ZooError(f"{self.path} has no whole checkpoint to resume from. {advice}")
+        return None
 
     @property
     def _log(self) -> Path:
         return self.path / "metrics.jsonl"
+
+    def _checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"{step:09d}.pt"
 
     def _checkpoints(self) -> list[Path]:
         return sorted((self.path / "checkpoints").glob(f"{'[0-9]' * 9}.pt"))

@@ -1,6 +1,7 @@
 """Weights that describe themselves: one safetensors file with the spec inside."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ from zoo.architectures.pretrained import Pretrained
 from zoo.core.errors import ZooError
 from zoo.core.runtime.files import atomic
 from zoo.core.runtime.hub import as_local
+from zoo.core.runtime.progress import note
 from zoo.core.specs.building import build_parts
 from zoo.core.specs.resolving import resolve_stored
 from zoo.core.specs.stored import FORMAT, HEADER, WEIGHTS, plugins_of, read_header
 from zoo.core.specs.views import portable
 from zoo.interop.diffusers import is_diffusers, read_diffusers
 from zoo.systems.base import System
+from zoo.training.run import Run
 
 PACKED = "packed/"
 
@@ -59,7 +62,7 @@ def open_system(source: str) -> System:
     as_local(source, WEIGHTS)
     header = read_header(path)
     system: System = build_parts(resolve_stored(header["spec"], source)).system
-    state = safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path) | header["state"]
+    state = stored_state(path)
     try:
         for name, part in _pretrained(system).items():
             if packed := _taken(state, f"{PACKED}{name}/"):
@@ -68,7 +71,16 @@ def open_system(source: str) -> System:
     except RuntimeError as error:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: {str(error)[:400]}") from error
     system.trained_on = header["data"]
+    with suppress(ZooError):  # the weights are whole without the record
+        if collapse := Run(path).collapse:
+            note(f"Warning: in {source}, {collapse.caveat}.")
     return system.eval()
+
+
+def stored_state(path: Path) -> dict[str, Any]:
+    """The tensors and extra state in a weights file, or in that of a run folder."""
+    extras: dict[str, Any] = read_header(path)["state"]
+    return safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path) | extras
 
 
 def holds_model(source: str) -> bool:
