@@ -83,6 +83,11 @@ def poison(parts):
     return [(batch | {"image": batch["image"] * torch.nan}, draws) for batch, draws in parts]
 
 
+def train_into_collapse(spec, out):
+    registry.register("rate", "spike")(lambda step: 1000.0 if step > 2 else 1.0)
+    return train(spec | {"train": spec["train"] | {"rate": {"type": "spike"}}}, out)
+
+
 def train_apart(spec, out):
     return train(spec | {"seed": int(os.environ["RANK"])}, out)
 

@@ -103,6 +103,15 @@ def test_divergence_in_one_process_stops_both(pair):
     assert [registry.Run(Path("run")).record[key] for key in ("status", "step")] == ["diverged", 2]
 
 
+def test_both_processes_score_the_healthy_weights_after_a_collapse(pair):
+    assert len(agreed(pair(pairs.train_into_collapse, spec_of("ogan", steps=8, checkpoint_every=2), "run"))) == 8
+    agreed(pair(pairs.train, spec_of("ogan", steps=2), "healthy"))
+    run, healthy = registry.Run(Path("run")), registry.Run(Path("healthy"))
+    assert (run.status, run.collapse) == ("collapsed", (4, 2))
+    assert_close(parameters(run), parameters(healthy))
+    assert [score.value for _, score in run.scores] == [score.value for _, score in healthy.scores]
+
+
 def test_scores_count_each_sample_once(pair):
     entry = {"network": {"type": "corner"}, "samples": 1000}
     metrics = {"frechet": {"type": "frechet"} | entry, "kid": {"type": "kid", "subsets": 2} | entry}
