@@ -137,7 +137,7 @@ def test_the_checksums_are_those_that_torchvision_publishes():
 def test_the_real_cifar_subset_holds_out_a_disjoint_test_split(real_data):
     data = CIFAR10(root=real_data("cifar10/cifar-10-binary-4k.tar.gz"))
     (train, labels), (test, _) = everything(data.split("train")), everything(data.split("test"))
-    assert (len(train), len(test)) == (3600, 400)
+    assert (len(train), len(test)) == (3597, 403)
     assert not {image.tobytes() for image in train} & {image.tobytes() for image in test}
     red, _, blue = train[labels == data.split("train").classes.index("ship")].mean((0, 2, 3))
     assert blue > red + 10

@@ -2,7 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -105,6 +106,17 @@ class Dataset(ABC):
         twin = self.unopened()
         twin.is_former = True
         return twin
+
+    def as_trained(self, fingerprints: Collection[str]) -> Self:
+        """Itself, unless only its former reading gives a training split with one of these fingerprints."""
+        if fingerprints and not self._trains_on(fingerprints) and (former := self.formerly())._trains_on(fingerprints):
+            return former
+        return self
+
+    def _trains_on(self, fingerprints: Collection[str]) -> bool:
+        with suppress(ZooError):  # it is raised again when the split is asked for
+            return self.split("train").fingerprint in fingerprints
+        return False
 
 
 def chosen_rows(count: int, at_most: int) -> Indices:

@@ -1,32 +1,86 @@
 """Decodes image files as a viewer would show them."""
 
+import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from zoo.core.errors import ZooError
-from zoo.datasets.images import Pixels, to_images
+from zoo.core.errors import ZooError, listed
+from zoo.core.runtime.progress import note
+from zoo.datasets.images import to_images
+from zoo.datasets.pixels import DARK, Pixels, depth_for, image_key
 
 # Pillow goes by content, not by name, and would hand a PostScript program called "a.png" to Ghostscript.
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")
 # Pillow's readers raise all of these on damaged files.
 DAMAGE = (OSError, EOFError, ValueError, TypeError, LookupError, SyntaxError, RuntimeError, struct.error)
+WIDE_COLOUR = re.compile(r";16[BLN]|65535")
+"""In the arguments of Pillow's decoder, for 16-bit colour, of which it keeps only the upper 8 bits."""
 
 
-def open_image(path: Path, channels: int) -> Image.Image:
-    """A file's picture: upright, 8-bit, and white where it is transparent."""
+class Peak(NamedTuple):
+    """The brightest value in a 16-bit file, and whether Pillow reads all of its bits."""
+
+    value: int
+    is_whole: bool
+
+
+class Picture(NamedTuple):
+    """A file's picture: upright, and white where it is transparent. Only a 16-bit file has a `peak`."""
+
+    image: Image.Image
+    peak: Peak | None
+
+    @property
+    def key(self) -> int:
+        is_plain = self.image.mode in ("L", "RGB", "I;16")
+        return image_key(to_pixels(self.image if is_plain else self.image.convert("RGB")))
+
+    def in_bytes(self, channels: int, bits: int = 16) -> Image.Image:
+        """With 8 bits. `bits` is how many of a 16-bit file's are in use."""
+        image = self.image
+        if image.mode == "I;16":  # Pillow's own conversion clips at 255, which would turn it white
+            image = Image.fromarray((np.asarray(image) / ((2**bits - 1) / 255)).round().astype(np.uint8))
+        return image.convert("RGB" if channels == 3 else "L")
+
+
+def open_picture(path: Path) -> Picture:
     try:
         with Image.open(path, formats=FORMATS) as file:
-            return _flattened(ImageOps.exif_transpose(file), file.format).convert("RGB" if channels == 3 else "L")
+            is_wide = any(WIDE_COLOUR.search(str(tile[3])) for tile in file.tile)
+            return _picture(ImageOps.exif_transpose(file), file.format, is_wide)
     except UnidentifiedImageError as error:
         raise ZooError(f"{path}: it is none of {', '.join(FORMATS)}") from error
     except (*DAMAGE, Image.DecompressionBombError) as error:
         raise ZooError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def open_image(path: Path, channels: int) -> Image.Image:
+    return open_picture(path).in_bytes(channels)
+
+
+def bit_depth(peaks: Mapping[Path, Peak]) -> int:
+    """How many bits some 16-bit files use. It is one figure for them all, so that a dark image stays dark."""
+    if not any(peak.value for peak in peaks.values()):
+        return 16
+    brightest = max(peaks, key=peaks.__getitem__)
+    bits = depth_for(peaks[brightest].value)
+    dark = [file for file, peak in peaks.items() if 0 < peak.value < DARK * 2**bits]
+    if len(dark) > len(peaks) / 2:
+        fix = "If they have fewer bits, save all at one depth; if they are meant to be dark, save them with 8 bits"
+        raise ZooError(f"beside {brightest}, which uses {bits} bits, most images would be black. {fix}:{listed(dark)}")
+    if bits < 16:
+        if cut := [file for file, peak in peaks.items() if not peak.is_whole]:
+            fix = "Save them with 8 bits, or with all 16 in use"
+            raise ZooError(f"these colour images use at most {bits} of 16 bits, and would be dark. {fix}:{listed(cut)}")
+        note(f"No value in the 16-bit images is above {peaks[brightest].value:,}, so they are read as {bits}-bit.")
+    return bits
 
 
 def has_more_pictures(path: Path) -> bool:
@@ -40,22 +94,35 @@ def to_pixels(image: Image.Image) -> Pixels:
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def decode(path: Path, size: int, channels: int) -> Pixels:
-    """The bytes (C, size, size) of a file's central square."""
-    return to_pixels(ImageOps.fit(open_image(path, channels), (size, size), Image.Resampling.LANCZOS))
+def central_square(image: Image.Image, size: int) -> Pixels:
+    """Its bytes (C, size, size)."""
+    return to_pixels(ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS))
+
+
+def decode(path: Path, size: int, channels: int, bits: int = 16) -> Pixels:
+    return central_square(open_picture(path).in_bytes(channels, bits), size)
 
 
 def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:
     """Image files as one batch (N, C, size, size) in [−1, 1]."""
-    return to_images(np.stack([decode(path, size, channels) for path in paths]), size, channels)
+    squares, peaks = {}, {}
+    for path in paths:
+        if (picture := open_picture(path)).peak:
+            peaks[path] = picture.peak
+        else:
+            squares[path] = central_square(picture.in_bytes(channels), size)
+    bits = bit_depth(peaks)
+    squares |= {path: decode(path, size, channels, bits) for path in peaks}
+    return to_images(np.stack([squares[path] for path in paths]), size, channels)
 
 
-def _flattened(image: Image.Image, file_format: str | None) -> Image.Image:
-    # Pillow's own conversion clips wide pixels at 255, which would turn them white.
+def _picture(image: Image.Image, file_format: str | None, is_wide: bool) -> Picture:
     if image.mode.startswith("I;16") or (image.mode, file_format) == ("I", "PPM"):
-        return Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+        values = np.asarray(image).astype("<u2")
+        return Picture(Image.fromarray(values), Peak(int(values.max()), is_whole=True))
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
+    peak = Peak(int(np.max(image.convert("RGB"))) * 256 + 255, is_whole=False) if is_wide else None
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return Picture(image, peak)

@@ -1,6 +1,5 @@
 """A user's own images."""
 
-import re
 from collections import Counter
 from functools import cached_property
 from itertools import islice
@@ -11,31 +10,32 @@ import numpy as np
 from PIL import Image
 
 from zoo.core.catalogue import register
-from zoo.core.errors import ZooError
+from zoo.core.errors import ZooError, listed
 from zoo.core.markers import Fraction
 from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.progress import note
 from zoo.core.runtime.reading import reading
+from zoo.datasets import former
 from zoo.datasets.base import SplitName
-from zoo.datasets.decoding import FORMATS, decode
-from zoo.datasets.image_files import open_files
+from zoo.datasets.decoding import FORMATS, bit_depth, central_square
+from zoo.datasets.image_files import CheckedFiles
+from zoo.datasets.image_splits import divide
 from zoo.datasets.images import Channels, ImageDataset, Images, Side
-from zoo.datasets.sources import as_folder, composed, list_files
+from zoo.datasets.sheets import find_sheets
+from zoo.datasets.sources import as_folder, list_files
 
 # HEIC is listed so that it is reported as unreadable, instead of being passed over.
 SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
     *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
 }
-TEST_FOLDERS = ("test", "testing", "val", "valid", "validation", "eval", "evaluation", "dev")
-SPLIT_FOLDER = re.compile(rf"(?i)(train)(?:ing)?\d*|({'|'.join(TEST_FOLDERS)})\d*")
 
 
 @register("dataset", "image_folder")
 class ImageFolder(ImageDataset):
     """Images below a folder or in an archive, cropped to their central square. Subfolder names are labels.
 
-    If the folder has `train/`, that is the training split, and `test/` or `val/` is the test split.
+    Folders such as `train/` and `test/` or `val/`, or lists such as `train.txt` and `test.txt`, give the splits.
 
     Args:
         root: The folder, or a tar or zip archive.
@@ -43,6 +43,8 @@ class ImageFolder(ImageDataset):
 
     PASSED_OVER: tuple[str, ...] = ()
     COMPANIONS: tuple[str, ...] = ()
+    HAS_CLASSES = True
+    test_is_fixed = False
 
     def __init__(
         self,
@@ -60,16 +62,29 @@ class ImageFolder(ImageDataset):
         listing = self._listing[split]
         if not listing:
             return None
-        files, classes, size, channels = list(listing), self._classes, self.size, self.channels
-        pixels, content = open_files(files, lambda index: decode(files[index], size, channels))
-        numbers = {name: number for number, name in enumerate(classes)}
+        files, classes, bits = self._files[split], self._classes, self._bits
+        files.bits, numbers = bits, {name: number for number, name in enumerate(classes)}
+        content = files.fingerprint if bits == 16 else [files.fingerprint, bits]
         return Images(
-            count=len(files),
-            load=lambda indices: np.stack([pixels(index) for index in indices.tolist()]),
+            count=len(listing),
+            load=lambda indices: np.stack([files.pixels(index) for index in indices.tolist()]),
             fingerprint=json_fingerprint([content, list(listing.values()) if classes else []]),
             labels=np.array([numbers[name] for name in listing.values()]) if classes else None,
             classes=classes,
+            keys=files.keys,
         )
+
+    @cached_property
+    def _files(self) -> dict[SplitName, CheckedFiles]:
+        size = self.size
+        return {
+            split: CheckedFiles(list(listing), self.channels, lambda _, image: central_square(image, size))
+            for split, listing in self._listing.items()
+        }
+
+    @cached_property
+    def _bits(self) -> int:
+        return 16 if self.is_former else bit_depth(self._files["train"].peaks | self._files["test"].peaks)
 
     @cached_property
     def _everything(self) -> list[Path]:
@@ -97,18 +112,15 @@ class ImageFolder(ImageDataset):
             raise ZooError(f"{self.root} has no images, {found}. Give a folder of PNG, JPEG or WebP files.")
         if others:
             note(f"Passing over {others.total()} files in {self.root} that are not images: {passed_over}")
-
-        top = _below_wrappers(files)
-        groups: dict[str, list[Path]] = {}
-        for file in files:
-            groups.setdefault(_plain_name(_subfolder(file, top)), []).append(file)
-        # Beside other subfolders, none of them a test split, "train" is a class: a kind of vehicle.
-        if "train" not in groups or (groups.keys() - {"train", ""} and groups.keys().isdisjoint(TEST_FOLDERS)):
-            return {"train": {file: _subfolder(file, top) for file in files}, "test": {}}
-        test = next((name for name in TEST_FOLDERS if name in groups), "test")
-        if unused := sum(len(groups[name]) for name in groups.keys() - {"train", test}):
-            note(f"Passing over {unused} images in {self.root} outside train/ and {test}/")
-        return {"train": _labelled(groups["train"], top), "test": _labelled(groups.get(test, []), top)}
+        if self.is_former:
+            return former.image_splits(files, _below_wrappers(files))
+        if sheets := find_sheets(files):
+            if len(sheets) == len(files):
+                raise ZooError(f"{self.root} has no images but the grids that zoo wrote. Give a folder of images.")
+            note(f"Passing over the grids and animations that zoo wrote:{listed(sorted(sheets), 5)}")
+            files = [file for file in files if file not in sheets]
+        texts = [file for file in self._everything if file.name.lower().endswith(".txt")]
+        return divide(files, texts, _below_wrappers(files), labelled=self.HAS_CLASSES)
 
 
 class SampleFolder(ImageFolder):
@@ -129,18 +141,3 @@ def native_shape(root: Path) -> dict[str, Any]:
 def _below_wrappers(files: list[Path]) -> Path:
     """The deepest folder that holds all the files: archives often wrap everything in one more."""
     return next(folder for folder in files[0].parents if files[-1].is_relative_to(folder))
-
-
-def _subfolder(file: Path, top: Path, depth: int = 0) -> str:
-    folders = file.parts[len(top.parts) + depth : -1]
-    return composed(folders[0]) if folders else ""
-
-
-def _plain_name(folder: str) -> str:
-    """Makes "Training" and "train2017" both "train", and "Val2017" "val"."""
-    match = SPLIT_FOLDER.fullmatch(folder)
-    return (match[1] or match[2]).lower() if match else folder
-
-
-def _labelled(files: list[Path], top: Path) -> dict[Path, str]:
-    return {file: _subfolder(file, top, depth=1) for file in files}

@@ -12,6 +12,7 @@ from torch import Tensor
 from zoo.core.catalogue import register
 from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import Indices, SplitName
+from zoo.datasets.holdout import content_key
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side, to_bytes
 
 SHAPES = ("circle", "square", "triangle", "cross")
@@ -99,7 +100,9 @@ class Shapes(ImageDataset):
 
         labels, classes = (factors.shape, SHAPES) if self.label == "shape" else (factors.colour, tuple(COLOURS))
         fingerprint = hashlib.sha256(b"".join(factor.numpy().tobytes() for factor in factors)).hexdigest()
-        return Images(len(labels), load, fingerprint, labels.numpy(), classes, [[text] for text in describe(factors)])
+        keys = np.array([content_key(row.tobytes()) for row in np.stack(factors, 1)], np.uint64)
+        captions = [[text] for text in describe(factors)]
+        return Images(len(labels), load, fingerprint, labels.numpy(), classes, captions, keys=keys)
 
 
 def render(factors: Factors, size: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
 from zoo.datasets.base import Dataset, EmptySplitError, Split, SplitName
+from zoo.datasets.seen import Seen
 
 Value = TypeVar("Value")
 
@@ -56,27 +57,47 @@ class Subject:
         data: The real data, if there is any.
         seed: Seeds the samples and every shuffle.
         replaced: Whether the user gave this data in place of what the system was trained on.
+        seen: What the system was trained on, as far as its run recorded it.
     """
 
     system: Any
     data: Dataset | None = None
     seed: int = 0
     replaced: bool = False
+    seen: Seen = field(default_factory=Seen)
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    _caveats: set[str] = field(default_factory=set, repr=False)
+
+    def scores(self, metric: "Metric") -> list[Score]:
+        """A metric's scores, with the caveats of the splits that it asked for."""
+        self._caveats.clear()
+        return [replace(score, caveats=(*score.caveats, *sorted(self._caveats))) for score in metric(self)]
 
     def split(self, name: SplitName, *, disjoint: bool = False) -> Split:
         """A split. A metric that fits on one and scores on the other asks for them `disjoint`."""
-        if (data := self.data) is None:
-            raise NotMeasurableError("it needs real data. Give some with --data TYPE:PATH.")
-        trained_on = getattr(self.system, "trained_on", None)
-        same = trained_on is not None and trained_on == self.shared("train", lambda: data.split("train").fingerprint)
-        if trained_on and not same and not self.replaced:
-            advice = "Restore it, or give data that the model has not seen with --data."
-            raise ZooError(f"The data has changed since training, so its held-out part is not known. {advice}")
         try:
-            return data.whole(name) if self.replaced and not (same or disjoint) else data.split(name)
+            split, caveats = self.shared(("split", name, disjoint), lambda: self._open(name, disjoint))
         except EmptySplitError as error:
             raise NotMeasurableError(str(error)) from error
+        self._caveats.update(caveats)
+        return split
+
+    def _open(self, name: SplitName, disjoint: bool) -> tuple[Split, list[str]]:
+        if (given := self.data) is None:
+            raise NotMeasurableError("it needs real data. Give some with --data TYPE:PATH.")
+        trained_on = getattr(self.system, "trained_on", None)
+        own = [trained_on] if trained_on else []
+        is_recorded = trained_on in self.seen.known
+        data = given if self.replaced and is_recorded else self.shared("data", lambda: given.as_trained(own))
+        same = trained_on is not None and trained_on == data.split("train").fingerprint
+        if own and not (same or is_recorded or self.replaced):
+            advice = "Restore it, or give data that the model has not seen with --data."
+            raise ZooError(f"The data has changed since training, so its held-out part is not known. {advice}")
+        split = data.whole(name) if self.replaced and not (same or disjoint) else data.split(name)
+        if name == "train":
+            return split, []
+        seen = (self.seen | Seen(dict.fromkeys(own))).found_in(data)
+        return seen.sift(split, is_own=same, is_fixed=data.test_is_fixed)
 
     def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self._shared:

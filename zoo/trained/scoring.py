@@ -18,6 +18,7 @@ from zoo.core.specs.spec import Spec
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
+from zoo.training.lineage import seen_by
 from zoo.training.run import Run
 from zoo.training.weights import holds_model, open_system
 
@@ -64,7 +65,10 @@ def score(
         ).model_dump(mode="json")
         shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
         dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
-        subject = Subject(system, dataset, seed, replaced=data is not None)
+        seen = seen_by(system, source)
+        if data is not None and seen.unknown and run.spec_file.is_file():
+            seen = seen.found_in(_dataset(spec["data"] or {}, None))
+        subject = Subject(system, dataset, seed, replaced=data is not None, seen=seen)
     elif drawing.sampler is not None or drawing.compile:
         raise ZooError(f"{source} holds no model, so it has no sampler and nothing to compile.")
     else:
@@ -82,7 +86,7 @@ def score(
     scores = []
     for name, metric in built:
         with _blaming(name, source):
-            scores += metric(subject)
+            scores += subject.scores(metric)
     return scores
 
 
@@ -117,8 +121,8 @@ def _entry(metric: MetricLike, listed: Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_settings(entries: list[dict[str, Any]], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     fields = [model_of(components("metric")[entry["type"]]).model_fields for entry in entries]
-    for name in settings.keys() - set().union(*fields):
-        raise ZooError(f"None of the metrics {', '.join(entry['type'] for entry in entries)} takes --{name}.")
+    if unused := sorted(settings.keys() - set().union(*fields)):
+        raise ZooError(f"None of the metrics {', '.join(entry['type'] for entry in entries)} takes --{unused[0]}.")
     return [
         entry | {name: value for name, value in settings.items() if name in taken}
         for entry, taken in zip(entries, fields, strict=True)

@@ -1,7 +1,8 @@
 """Everything that can be checked before training starts, and the identity that follows from it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,10 @@ from zoo.core.specs.resolving import Resolved
 from zoo.core.specs.spec import Spec
 from zoo.core.specs.views import binding, essential
 from zoo.datasets.base import Split
+from zoo.datasets.seen import Seen
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.systems.base import System
+from zoo.training.lineage import began_with, seen_by, seen_by_run
 from zoo.training.run import Run
 from zoo.training.weights import open_system
 
@@ -32,6 +35,7 @@ class Plan:
         init: The weights to fine-tune. A run that is under way no longer opens them.
         fingerprints: Hashes of what the spec only points at: data, weights and stages.
         ready: Whether its system is to be used as it is: it came with weights, or has nothing to train.
+        inherited: What the weights that it starts from were trained on.
     """
 
     resolved: Resolved
@@ -41,6 +45,7 @@ class Plan:
     stages: dict[str, "Plan"]
     fingerprints: dict[str, Any]
     ready: bool = False
+    inherited: Seen = field(default_factory=Seen)
 
     @property
     def spec(self) -> Spec:
@@ -50,6 +55,14 @@ class Plan:
     def identity(self) -> str:
         """A hash of all that decides the weights."""
         return json_fingerprint([essential(self.spec), self.fingerprints])[:16]
+
+    @cached_property
+    def seen(self) -> Seen:
+        """All that its system will have been trained on."""
+        seen = self.inherited | Seen.of(self.split)
+        for stage in self.stages.values():
+            seen |= stage.seen
+        return seen.found_in(self.parts.data)
 
     def device(self, outer: torch.device | None = None) -> torch.device:
         """Where to train. A stage that names no device follows the run that needs it."""
@@ -71,13 +84,24 @@ class Plan:
             raise SpecError([self.resolved.problem(place, error.reason)]) from error
 
 
-def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
-    """Builds a spec and its stages, and opens or downloads all that they need. Writes no run folder."""
+def make_plan(resolved: Resolved, run: Run | None = None, begun: Collection[str] = ()) -> Plan:
+    """Builds a spec and its stages, and opens or downloads all that they need. Writes no run folder.
+
+    Args:
+        run: The run that it may resume.
+        begun: The fingerprints of the data of other runs that it goes with. The data is divided as it was for those.
+    """
     parts = build_parts(resolved)
     if resolved.spec.weights or not parts.system.phases:
-        _load_ready(resolved, parts.system)
-        return Plan(resolved, parts, None, None, {}, {"weights": state_fingerprint(parts.system)}, ready=True)
-    stages = {name: make_plan(resolved.stage(name)) for name in resolved.spec.stages}
+        inherited = _load_ready(resolved, parts.system)
+        weights = {"weights": state_fingerprint(parts.system)}
+        return Plan(resolved, parts, None, None, {}, weights, ready=True, inherited=inherited)
+    inherited = Seen()
+    if run and run.has_progress:
+        begun, inherited = began_with(run), seen_by_run(run)
+    if parts.data:
+        parts = replace(parts, data=parts.data.as_trained(begun))
+    stages = {name: make_plan(resolved.stage(name), begun=begun) for name in resolved.spec.stages}
     if parts.data and not parts.system.needs_data and all(stage.ready for stage in stages.values()):
         raise SpecError([resolved.problem(("data",), "nothing here trains on data. Leave it out.")])
     if run and run.has_progress and run.record.get("init", ABSENT) == resolved.spec.train.init:
@@ -87,6 +111,7 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
         init_fingerprint = None if init is None else state_fingerprint(init)
         if init is not None:
             _check_stages(resolved, stages, init)
+            inherited |= seen_by(init, str(resolved.spec.train.init))
     split = _open_data(resolved, parts)
     fingerprints = {
         "data": None if split is None else split.fingerprint,
@@ -101,14 +126,16 @@ def make_plan(resolved: Resolved, run: Run | None = None) -> Plan:
             note(f'The metric "{name}" will be left out: {error}')
         except ZooError as error:
             raise SpecError([resolved.problem(("metrics", name), str(error))]) from error
-    return Plan(resolved, parts, split, init, stages, fingerprints)
+    return Plan(resolved, parts, split, init, stages, fingerprints, inherited=inherited)
 
 
-def _load_ready(resolved: Resolved, system: System) -> None:
-    spec = resolved.spec
+def _load_ready(resolved: Resolved, system: System) -> Seen:
+    """Gives a system its weights, and returns what they were trained on."""
+    spec, seen = resolved.spec, Seen()
     try:
         if spec.weights:
             source = open_system(spec.weights)
+            seen = seen_by(source, spec.weights)
             source = _stages_in(source).get(dotted(resolved.place[-1:]), source)
             assert source.spec is not None
             if essential(source.spec)["system"] != essential(spec)["system"]:
@@ -117,6 +144,7 @@ def _load_ready(resolved: Resolved, system: System) -> None:
         system.fetch()
     except ZooError as error:
         raise SpecError([resolved.problem(("weights",) if spec.weights else ("system",), str(error))]) from error
+    return seen
 
 
 def _open_data(resolved: Resolved, parts: Parts) -> Split | None:
