@@ -5,21 +5,29 @@ from pathlib import Path
 import pytest
 import torch
 from huggingface_hub import ModelCard
-from safetensors.torch import save_file
+from PIL import Image
+from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 import registry
 from tests.support import FEW_STEPS, TINY_DDPM, normal, tiny
+from tests.training import toys
 from zoo.architectures import PretrainedText, pretrained_text
 from zoo.core import catalogue
+from zoo.systems import System
+from zoo.systems.ddpm import DDPM
 
 SENTENCES = ["a cab", "AB  c, and a sentence that is longer than the other"]
 NO_METRICS = {"metrics": {"variety": "$remove", "agreement": "$remove"}}
 PLUGIN = """
+import torch
 import zoo
 from zoo.datasets import Shapes
+from zoo.schedules import Cosine
 
+zoo.register("schedule", "mine")(type("Mine", (Cosine,), {}))
 zoo.register("loss", "absolute")(lambda noise, predicted_noise: (noise - predicted_noise).abs().mean())
+zoo.register("optimizer", "plain")(lambda parameters: torch.optim.SGD(parameters, 0.01))
 zoo.register("rate", "half")(lambda step: 0.5)
 zoo.register("dataset", "private")(type("Private", (Shapes,), {}))
 """
@@ -118,17 +126,55 @@ def test_a_damaged_header_is_refused(header, zoo):
 
 def test_weights_name_the_plugin_that_they_need_and_do_without_the_rest(zoo, write, own_modules):
     write("extras.py", PLUGIN)
-    changes = ["system.losses.denoise.type=absolute", "train.rate.type=half", "data.type=private", "data.size=8"]
+    changes = ["system.schedule.type=mine", "system.losses.extra.type=absolute", "system.optimizer.type=plain"]
+    changes += ["train.rate.type=half", "data.type=private", "data.size=8"]
     settings = [part for change in changes for part in ("--set", change)]
     zoo("train", write("spec.json", TINY_DDPM), "--out", "run", "--plugin", "extras.py", *settings)
+    expected = registry.load("run").sample(1)
+    for kind, name in {"rate": "half", "dataset": "private", "loss": "absolute", "optimizer": "plain"}.items():
+        forget(kind, name)
     zoo("export", "run", "--format", "hub")
-    assert "add --plugin extras.py" in Path("run-hub/README.md").read_text()
+    assert Path("run-hub/README.md").read_text().count("add --plugin extras.py") == 1
+    assert json.loads(Path("run-hub/spec.json").read_text()) == registry.Run(Path("run")).record["spec"]
+    for source in ("run", "run-hub"):
+        assert torch.equal(registry.load(source).sample(1), expected)
+    forget("schedule", "mine")
+    assert 'The schedule "mine": add --plugin extras.py' in zoo("sample", "run-hub", status=2)
 
-    forget("rate", "half")
-    forget("dataset", "private")
-    assert json.loads(zoo("sample", "run", "-n", 1, "--json"))["images"] == 1
-    forget("loss", "absolute")
-    assert 'The loss "absolute": add --plugin extras.py' in zoo("sample", "run", status=2)
+
+def test_a_stage_opens_without_the_plugins_that_trained_it(zoo):
+    registry.register("loss", "dim")(lambda fake: fake.mean())
+    registry.register("optimizer", "plain")(lambda parameters: torch.optim.SGD(parameters, 0.01))
+    changes = {"losses.dim": {"type": "dim"}, "discriminator_optimizer": {"type": "plain"}}
+    changes = {f"stages.generator.system.{path}": entry for path, entry in changes.items()}
+    expected = registry.load(registry.train(tiny("latent_directions"), "run", changes)).sample(2)
+    zoo("export", "run")
+    forget("loss", "dim")
+    forget("optimizer", "plain")
+    assert torch.equal(registry.load("run.safetensors").sample(2), expected)
+    registry.train(tiny("latent_directions"), "again", {"stages.generator": "run.safetensors"})
+
+
+def test_an_export_leaves_out_private_state_and_opens_without_it(zoo, monkeypatch):
+    toys.register()
+    monkeypatch.setattr(toys.Fit, "private_state", lambda self: [*System.private_state(self), "line.bias"])
+    run = registry.train(toys.LINE | {"stages": {"before": toys.LINE}}, "run")
+    assert {"line.bias", "before.line.bias"} <= load_file(run.weights).keys()
+    zoo("export", "run", "--out", "exports/")
+    zoo("export", "run", "--format", "hub")
+    for file in ("exports/run.safetensors", "run-hub/model.safetensors"):
+        assert load_file(file).keys() == {"line.weight", "before.line.weight"}
+        assert torch.equal(registry.load(file).line.weight, registry.load(run).line.weight)
+
+
+def test_a_card_shows_no_preview_of_the_run_and_no_folder(zoo, monkeypatch):
+    monkeypatch.setattr(DDPM, "preview", lambda self, batch: {"samples": batch["image"]})
+    run = registry.train(TINY_DDPM, "run", {"description": "On /home/ann/scans, as in https://example.org/a/b"})
+    zoo("export", "run", "--format", "hub")
+    colours = [len(Image.open(file).convert("RGB").getcolors(10**6)) for file in ("run-hub/samples.png", *run.previews)]
+    assert colours[0] <= 2 < colours[1]
+    assert "On scans, as in https" in (card := Path("run-hub/README.md").read_text())
+    assert "example.org/a/b" in card
 
 
 def test_a_loss_and_a_schedule_work_in_a_loop_of_ones_own():

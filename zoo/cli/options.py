@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,6 +56,15 @@ def json_or_text(text: str) -> Any:
             advice = "Put double quotes round names, and single quotes round the whole value."
             raise ZooError(f"{text} is not JSON: {error.msg}. {advice}") from error
         return float(text) if re.fullmatch(r"[-+]?(\d+\.?|\d*\.\d+)([eE][-+]?\d+)?", text) else PYTHONIC.get(text, text)
+
+
+def out_file(out: str | None, name: str) -> Path:
+    """The file that --out means: `name` in a folder, which is one that exists or is written with a final slash.
+
+    The option must be typed as text, since a `Path` forgets that slash.
+    """
+    path = Path(out or ".").expanduser()
+    return path / name if path.is_dir() or (out or "").endswith(("/", os.sep)) else path
 
 
 def source_name(source: str) -> str:

@@ -18,6 +18,7 @@ from zoo.cli.options import (
     Source,
     SpecFile,
     json_or_text,
+    out_file,
     overrides,
     source_name,
 )
@@ -95,7 +96,9 @@ def fetch(
 @app.command()
 def export(
     source: Source,
-    out: Annotated[Path | None, Option(help="A new file or folder; by default named after the source.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="A new file, or a folder/; by default named after the source.")
+    ] = None,
     form: Annotated[
         Literal["safetensors", "hub", "diffusers"],
         Option("--format", help="One file with all that it needs, that file with a model card, or a pipeline."),
@@ -105,26 +108,24 @@ def export(
     """Write portable weights."""
     from zoo.interop.diffusers import write_diffusers
     from zoo.trained.publishing import write_hub_folder
-    from zoo.training.weights import open_system, save_weights
+    from zoo.training.weights import open_with_recipe, save_weights
 
     name = source_name(source)
-    out = out or Path(f"{name}.safetensors" if form == "safetensors" else f"{name}-{form}")
-    if form == "safetensors" and out.is_dir():
-        out /= f"{name}.safetensors"
-    if out.is_file() or any(out.glob("*")):
-        raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
-    system = open_system(source)
+    path = out_file(out, f"{name}.safetensors") if form == "safetensors" else Path(out or f"{name}-{form}").expanduser()
+    if path.is_file() or any(path.glob("*")):
+        raise ZooError(f"{path} already exists. Remove it, or choose another --out.")
+    system, recipe = open_with_recipe(source)
     match form:
         case "safetensors":
-            save_weights(system, out, whole=True)
+            save_weights(system, path, whole=True, recipe=recipe)
         case "hub":
-            write_hub_folder(system, source, out)
+            write_hub_folder(system, source, path, recipe)
         case "diffusers":
-            write_diffusers(system, out)
+            write_diffusers(system, path)
     if as_json:
-        print_json({"path": out, "format": form})
+        print_json({"path": path, "format": form})
     else:
-        print(f"Wrote {out}")
+        print(f"Wrote {path}")
 
 
 @app.command("eval")

@@ -2,38 +2,59 @@
 
 import inspect
 import json
-import shutil
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
+from zoo.core.runtime.devices import choose_device
 from zoo.core.runtime.files import atomic
 from zoo.core.runtime.markdown import escaped
 from zoo.core.specs.models import summary
-from zoo.core.specs.stored import WEIGHTS, needed_plugins, plugins_of
+from zoo.core.specs.stored import WEIGHTS, needed_plugins, recipe_of
 from zoo.core.specs.views import portable
-from zoo.metrics.base import Score
+from zoo.motion.clips import Clips
+from zoo.reports.previews import save_preview
 from zoo.systems.base import System
+from zoo.systems.images import ImageGenerator
+from zoo.systems.m2dm import M2DM
+from zoo.training.recorder import PREVIEW_EXAMPLES
 from zoo.training.run import Run
 from zoo.training.weights import save_weights
 
+FOLDERS = re.compile(r"(?<![\w/.])(?:/[^\s/\"']+)+/(?=[^\s/])")
+"""All but the last part of an absolute path."""
 
-def write_hub_folder(system: System, source: str, folder: Path) -> None:
-    """If the source is a run folder, the card also gives its steps, its scores and its latest samples."""
+
+def write_hub_folder(system: System, source: str, folder: Path, recipe: dict[str, Any] | None = None) -> None:
+    """If the source is a run folder, the card also gives its steps, its scores and a picture of samples."""
     assert system.spec is not None
-    spec, run = portable(system.spec), Run(Path(source).expanduser())
-    # Only this preview: the others may show the training data.
-    picture = max(run.samples.glob("samples-*"), default=None)
-    shown = f"samples{picture.suffix}" if picture else None
+    recipe, run = recipe or recipe_of(portable(system.spec)), Run(Path(source).expanduser())
     with atomic(folder) as draft:
-        save_weights(system, draft / WEIGHTS, whole=True)
-        (draft / "spec.json").write_text(json.dumps(spec, indent=2) + "\n", encoding="utf-8")
-        if picture and shown:
-            shutil.copyfile(picture, draft / shown)
-        card = _card(system, spec, run, folder.resolve().name, shown)
+        save_weights(system, draft / WEIGHTS, whole=True, recipe=recipe)
+        (draft / "spec.json").write_text(json.dumps(recipe["spec"], indent=2) + "\n", encoding="utf-8")
+        samples = _samples(system.to(choose_device("auto"))) if any(run.samples.glob("samples-*")) else None
+        picture = None if samples is None else save_preview(samples, draft, "samples").name
+        card = _card(system, recipe, run, folder.resolve().name, picture)
         (draft / "README.md").write_text(card, encoding="utf-8")
 
 
-def _card(system: Any, spec: dict[str, Any], run: Run, title: str, picture: str | None) -> str:
+def _samples(system: System) -> Tensor | Clips | None:
+    """Drawn afresh with no data at hand, since a run's previews may show training images or captions."""
+    if isinstance(system, M2DM):
+        return system.clips(system.sample())
+    if isinstance(system, ImageGenerator) and not system.needs_conditions:
+        blank = torch.zeros(PREVIEW_EXAMPLES, system.channels, system.size, system.size, device=system.device)
+        with suppress(KeyError):  # its preview needs more of the data than images, so the card goes without
+            return system.preview({"image": blank})["samples"]
+    return None
+
+
+def _card(system: Any, recipe: dict[str, Any], run: Run, title: str, picture: str | None) -> str:
+    spec = recipe["spec"]
     kind, step = spec["system"]["type"], run.record.get("step")
     takes_text = "text" in inspect.signature(getattr(system, "sample", system.forward)).parameters
     call = 'text=["a sentence"]' if takes_text and hasattr(system, "text_encoder") else "4"
@@ -42,13 +63,13 @@ def _card(system: Any, spec: dict[str, Any], run: Run, title: str, picture: str 
         "Parameters": f"{sum(parameter.numel() for parameter in system.parameters()):,}",
         "Data set": (spec["data"] or {}).get("type"),
         "Steps": step and f"{step:,} of {spec['train']['steps']:,}, in batches of {spec['train']['batch_size']:,}",
+        "Collapse": run.collapse and run.collapse.caveat,
         "Versions": ", ".join(f"{name} {number}" for name, number in run.record.get("versions", {}).items()),
     }
-    scores = [
-        Score(row["name"], row["value"], row["protocol"], row["error"], tuple(row["caveats"]))
-        for row in run.metrics
-        if "metric" in row and row["step"] == step
-    ]
+    usage = ["import registry", "", 'system = registry.load("hf:OWNER/NAME")  # or the path of this folder']
+    if hasattr(system, "sample"):
+        usage.append(f"samples = system.sample({call}, seed=0)")
+    scores = [f"{score}. Protocol: {json.dumps(score.protocol, ensure_ascii=False)}" for _, score in run.scores]
     sections = [
         f"---\nlibrary_name: speczoo\ntags: {json.dumps(['speczoo', kind])}\n---",
         f"# {_text(title)}",
@@ -56,12 +77,10 @@ def _card(system: Any, spec: dict[str, Any], run: Run, title: str, picture: str 
         picture and f"![Samples]({picture})",
         "\n".join(f"- **{name}:** {_text(value)}" for name, value in facts.items() if value),
         "## Use",
-        '```python\nimport registry\n\nsystem = registry.load("hf:OWNER/NAME")  # or the path of this folder\n'
-        + f"samples = system.sample({call}, seed=0)\n" * hasattr(system, "sample")
-        + "```",
+        "\n".join(["```python", *usage, "```"]),
         "`model.safetensors` holds every network and statistic, and loading it runs no code. `spec.json` is its spec.",
-        _listed("Plugins that it needs", needed_plugins(plugins_of(spec))),
-        _listed("Scores", [f"{score}. Protocol: {json.dumps(score.protocol, ensure_ascii=False)}" for score in scores]),
+        _listed("Plugins that it needs", needed_plugins(spec, recipe["plugins"])),
+        _listed("Scores", scores),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 
@@ -71,4 +90,4 @@ def _listed(heading: str, items: list[str]) -> str:
 
 
 def _text(value: object) -> str:
-    return escaped(" ".join(str(value).split()))
+    return escaped(FOLDERS.sub("", " ".join(str(value).split())))

@@ -22,6 +22,8 @@ def check_trainable(plan: Plan, device: torch.device, *, with_stages: bool) -> N
 def _problems(plan: Plan, device: torch.device, with_stages: bool) -> list[Problem]:
     train, problem = plan.spec.train, plan.resolved.problem
     problems = []
+    if not plan.parts.system.terms:
+        problems.append(problem(("system", "losses"), "nothing would be trained. Add a loss."))
     parts, fewest = processes() * train.accumulate, plan.parts.system.smallest_batch
     if train.batch_size % parts or train.batch_size < parts * fewest:
         split = f"{processes()} processes with accumulate {train.accumulate} split it into {parts} equal parts"

@@ -1,6 +1,7 @@
 """Weights that describe themselves: one safetensors file with the spec inside."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,26 @@ from zoo.core.runtime.hub import as_local
 from zoo.core.runtime.progress import note
 from zoo.core.specs.building import build_parts
 from zoo.core.specs.resolving import resolve_stored
-from zoo.core.specs.stored import FORMAT, HEADER, WEIGHTS, plugins_of, read_header
+from zoo.core.specs.stored import FORMAT, HEADER, WEIGHTS, read_header, recipe_of
 from zoo.core.specs.views import portable
 from zoo.interop.diffusers import is_diffusers, read_diffusers
 from zoo.systems.base import System
 from zoo.training.run import Run
 
 PACKED = "packed/"
+TRAINING_STATE = re.compile(r"(^|[./])(losses|estimator)[./]")
+"""Keys of the parts that a system is opened without, if their plugins are missing."""
 
 
-def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
+def save_weights(system: System, path: Path, *, whole: bool = False, recipe: dict[str, Any] | None = None) -> None:
     """Writes the weights, the spec without local paths, and whatever the system learned about its data.
 
     Args:
         system: One that was built from a spec.
         path: The file to write.
-        whole: Also write the pretrained parts that a run only points at, so that the file works offline.
+        whole: For an export: add the pretrained parts that a run only points at, so that the file works offline,
+            and leave out the system's private state.
+        recipe: That of `open_with_recipe`. By default, the system's own.
     """
     if system.spec is None:
         raise ZooError("Only a system that was built from a spec can be saved.")
@@ -39,7 +44,8 @@ def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
     for name, part in _pretrained(system).items() if whole else ():
         part.fetch()
         state |= {f"{PACKED}{name}/{key}": value for key, value in part.pack().items()}
-    state |= system.state_dict()
+    private = system.private_state() if whole else []
+    state |= {name: value for name, value in system.state_dict().items() if name not in private}
     # Copies, since safetensors refuses tensors that share memory.
     tensors = {
         name: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -47,18 +53,23 @@ def save_weights(system: System, path: Path, *, whole: bool = False) -> None:
         if isinstance(value, Tensor)
     }
     extras = {name: value for name, value in state.items() if name not in tensors}
-    spec = portable(system.spec)
-    header = {"format": FORMAT, "spec": spec, "plugins": plugins_of(spec), "data": system.trained_on, "state": extras}
+    recipe = recipe or recipe_of(portable(system.spec))
+    header = {"format": FORMAT, **recipe, "data": system.trained_on, "state": extras}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {HEADER: json.dumps(header)}))
 
 
 def open_system(source: str) -> System:
     """Reads a run folder, a weights file, a diffusers folder or "hf:owner/name" onto the CPU."""
+    return open_with_recipe(source)[0]
+
+
+def open_with_recipe(source: str) -> tuple[System, dict[str, Any] | None]:
+    """Also gives the recipe that really trained it, if its spec had to do without a missing plugin."""
     # Configurations first, so that a repository of another sort is refused before its gigabytes.
     path = as_local(source, "*config.json", "model_index.json", "spec.json")
     if not (path / WEIGHTS).exists() and is_diffusers(path):
-        return read_diffusers(source, path).eval()
+        return read_diffusers(source, path).eval(), None
     as_local(source, WEIGHTS)
     header = read_header(path)
     system: System = build_parts(resolve_stored(header["spec"], source)).system
@@ -67,14 +78,17 @@ def open_system(source: str) -> System:
         for name, part in _pretrained(system).items():
             if packed := _taken(state, f"{PACKED}{name}/"):
                 part.unpack(packed)
-        system.load_state_dict(state)
+        missing, unexpected = system.load_state_dict(state, strict=False)
     except RuntimeError as error:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: {str(error)[:400]}") from error
+    private = system.private_state()
+    if odd := [key for key in (*missing, *unexpected) if key not in private and not TRAINING_STATE.search(key)]:
+        raise ZooError(f"The weights in {source} do not fit the spec inside it: only one has {', '.join(odd)[:400]}")
     system.trained_on = header["data"]
     with suppress(ZooError):  # the weights are whole without the record
         if collapse := Run(path).collapse:
             note(f"Warning: in {source}, {collapse.caveat}.")
-    return system.eval()
+    return system.eval(), header["recipe"]
 
 
 def stored_state(path: Path) -> dict[str, Any]:

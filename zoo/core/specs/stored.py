@@ -1,6 +1,7 @@
 """The header of a weights file: its format version, its spec, and what the system learned about its data."""
 
 import json
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from zoo.core.catalogue import Component, components
-from zoo.core.errors import ZooError, listed
+from zoo.core.errors import Place, ZooError, listed
+from zoo.core.specs.document import walk
 from zoo.core.specs.models import Node, objects
 from zoo.core.specs.spec import Spec
 
@@ -20,7 +22,10 @@ HEADER = "speczoo"
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    """Of a weights file, or of the one in a run folder."""
+    """Of a weights file, or of the one in a run folder.
+
+    Its "spec" does without the missing plugins that only trained it. If there are any, "recipe" is what was stored.
+    """
     file = path / WEIGHTS if path.is_dir() else path
     if (path / "run.json").is_file() and not file.exists():
         raise ZooError(f"The run in {path} has not reached its first checkpoint yet.")
@@ -38,12 +43,22 @@ def read_header(path: Path) -> dict[str, Any]:
     try:
         header: dict[str, Any] = json.loads(metadata[HEADER])
         check_format(int(header["format"]), file)
-        _do_without_missing_plugins(header, file)
-        return {key: header[key] for key in ("format", "spec", "data", "state")}
+        plugins = header.get("plugins", [])
+        missing = [plugin for plugin in plugins if plugin["name"] not in components(plugin["kind"])]
+        if needed := needed_plugins(header["spec"], missing):
+            raise ZooError(f"{file} needs components that are not registered here:{listed(needed)}")
+        recipe = {"spec": header["spec"], "plugins": plugins} if missing else None
+        spec = _without(header["spec"], missing)
+        return {"spec": spec, "recipe": recipe} | {key: header[key] for key in ("format", "data", "state")}
     except ZooError:
         raise
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ZooError(f"{file} has a damaged header. Get a fresh copy of it.") from error
+
+
+def recipe_of(spec: dict[str, Any]) -> dict[str, Any]:
+    """What a header says of how its weights were made."""
+    return {"spec": spec, "plugins": plugins_of(spec)}
 
 
 def plugins_of(spec: dict[str, Any]) -> list[dict[str, Any]]:
@@ -61,9 +76,9 @@ def plugins_of(spec: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def needed_plugins(plugins: list[dict[str, Any]]) -> list[str]:
+def needed_plugins(spec: dict[str, Any], plugins: list[dict[str, Any]]) -> list[str]:
     """A sentence for each of `plugins_of` without which the system cannot be built."""
-    return sorted({f'The {p["kind"]} "{p["name"]}": {p["remedy"]}' for p in plugins if p["entry"][-1] == "system"})
+    return sorted({f'The {p["kind"]} "{p["name"]}": {p["remedy"]}' for p in plugins if not _spare_entries(spec, p)})
 
 
 def check_format(version: int, path: Path) -> None:
@@ -71,14 +86,42 @@ def check_format(version: int, path: Path) -> None:
         raise ZooError(f"{path} has format {version}, and this speczoo reads up to {FORMAT}. Upgrade speczoo.")
 
 
-def _do_without_missing_plugins(header: dict[str, Any], file: Path) -> None:
-    """Drops those that only trained or scored the model, such as its data set, and names those that it needs."""
-    missing = [plugin for plugin in header.get("plugins", []) if plugin["name"] not in components(plugin["kind"])]
-    if needed := needed_plugins(missing):
-        raise ZooError(f"{file} needs components that are not registered here:{listed(needed)}")
+def _spare_entries(spec: dict[str, Any], plugin: dict[str, Any]) -> list[Place]:
+    """The entries that hold a plugin, if all of them only train or score the system. Otherwise none."""
+    entry = tuple(plugin["entry"])
+    if entry[-1] != "system":
+        return [entry]
+    system = _at(spec, entry)
+    places = [place for place, value in walk(system) if isinstance(value, dict) and value.get("type") == plugin["name"]]
+    spare = [place for place in places if place and _only_trains(str(place[0]))]
+    if spare != places and not _only_trains(plugin["kind"]):  # of such a kind, it merely shares another's name
+        return []
+    return [(*entry, *place[: 2 if place[0] == "losses" else 1]) for place in spare]
+
+
+def _only_trains(name: str) -> bool:
+    """Of a kind of component, or of a system's parameter."""
+    return name in ("loss", "losses", "estimator") or name.endswith("optimizer")
+
+
+def _without(stored: dict[str, Any], plugins: list[dict[str, Any]]) -> dict[str, Any]:
+    spec = deepcopy(stored)
     # Last first, so that the others keep their places in a list.
-    for *parents, last in dict.fromkeys(tuple(plugin["entry"]) for plugin in reversed(missing)):
-        del reduce(getitem, parents, header["spec"])[last]
+    for place in dict.fromkeys(place for plugin in reversed(plugins) for place in _spare_entries(stored, plugin)):
+        parent, name = _at(spec, place[:-1]), place[-1]
+        if place[-2:-1] == ("system",) and str(name).endswith("optimizer"):
+            parent[name] = {"type": "sgd"}  # a system needs one, though it takes no step
+        else:
+            del parent[name]
+    for system in {tuple(plugin["entry"]) for plugin in plugins if plugin["entry"][-1] == "system"}:
+        losses = _at(spec, system).get("losses", {})
+        if not any(term["weight"] for term in losses.values()):  # those that are only logged cannot stand alone
+            losses.clear()
+    return spec
+
+
+def _at(spec: dict[str, Any], place: Place) -> Any:
+    return reduce(getitem, place, spec)  # type: ignore[arg-type]
 
 
 def _remedy(component: Component) -> str:
