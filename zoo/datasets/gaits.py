@@ -16,7 +16,8 @@ from zoo.core.catalogue import register
 from zoo.core.runtime.progress import progress
 from zoo.core.runtime.randomness import derive_seed
 from zoo.datasets.base import SplitName
-from zoo.datasets.motions import Clip, Frames, MotionDataset, Rate, Source
+from zoo.datasets.motion_sources import Clip, Source
+from zoo.datasets.motions import Frames, MotionDataset, Rate
 from zoo.motion.features import across, facing
 from zoo.motion.puppet import Style, perform
 from zoo.motion.rotations import turned, wrapped

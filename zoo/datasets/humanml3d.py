@@ -12,7 +12,8 @@ from zoo.core.runtime.progress import note, progress
 from zoo.core.runtime.reading import read_lines
 from zoo.datasets.base import SplitName
 from zoo.datasets.motion_captions import by_span, read_captions
-from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Rate, Source
+from zoo.datasets.motion_sources import Clip, LeftOut, Source
+from zoo.datasets.motions import Frames, MotionDataset, Rate
 from zoo.datasets.sources import as_folder, stamp
 from zoo.motion.importing import read_array, wrong_shape
 from zoo.motion.skeletons import SKELETONS, SkeletonName

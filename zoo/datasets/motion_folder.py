@@ -18,7 +18,8 @@ from zoo.datasets.holdout import held_out, side
 from zoo.datasets.motion_captions import by_span
 from zoo.datasets.motion_keys import original_name, take_key
 from zoo.datasets.motion_listing import Listing
-from zoo.datasets.motions import Clip, Frames, LeftOut, MotionDataset, Motions, Rate, Source
+from zoo.datasets.motion_sources import Clip, LeftOut, Source
+from zoo.datasets.motions import Frames, MotionDataset, Motions, Rate
 from zoo.datasets.sources import stamp
 from zoo.motion.importing import Recording, Up, bvh_beside, check_rate, read_recording, up_axis, with_y_up
 from zoo.motion.joint_maps import JointMap

@@ -5,8 +5,7 @@ import hashlib
 import json
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +25,7 @@ from zoo.core.runtime.randomness import Draws
 from zoo.core.runtime.reading import legible
 from zoo.datasets.base import Batch, Dataset, EmptySplitError, Indices, SplitName
 from zoo.datasets.holdout import KeyedSplit, Keys, content_key
+from zoo.datasets.motion_sources import Clip, LeftOut, Source
 from zoo.motion.features import to_features
 from zoo.motion.skeletons import SKELETONS, SkeletonName
 
@@ -37,47 +37,6 @@ CACHE_FORMAT = 3
 OVERHANG = 3
 """A clip this much too long is trimmed, as the benchmarks trim 199 frames to 196. A longer one is divided."""
 SMALLEST_STD = 1e-4
-
-
-@dataclass(frozen=True)
-class Clip:
-    """A motion as a source holds it.
-
-    Args:
-        name: Its id in the source.
-        features: (frames, W), not normalised.
-        captions: Its sentences, each with its `word/POS` tokens if the source has them.
-        origin: For features that were computed, what from, as JSON values. It stands for them in the fingerprint,
-            since their last bits differ between processors.
-        key: What it shares with the other clips of its take, and with their copies; None hashes the features.
-    """
-
-    name: str
-    features: Tensor
-    captions: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    origin: Any = None
-    key: int | None = None
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """A motion that the source holds and training cannot use."""
-
-    name: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Source:
-    """One split of a source.
-
-    Args:
-        key: JSON values that change whenever the clips would.
-        clips: Reads them, which happens only if they are not in the cache.
-    """
-
-    key: Any
-    clips: Callable[[], Iterable[Clip | LeftOut]]
 
 
 class MotionDataset(Dataset):

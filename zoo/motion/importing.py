@@ -59,8 +59,10 @@ def read_motion(
     """
     joints, stated_fps = read_recording(path, skeleton, joint_map, unit)
     check_rate(path, stated_fps, source_fps)
-    if up is None and (up := up_axis([joints], skeleton)) != "y":
-        note(f"The body in {path} stands along Z, so that is taken to be up.")
+    if up is None:
+        up = up_axis([joints], skeleton)
+        if up != "y":
+            note(f"The body in {path} stands along Z, so that is taken to be up.")
     return resample(with_y_up(joints, up), stated_fps or source_fps or fps, fps).float()
 
 
