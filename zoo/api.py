@@ -25,7 +25,7 @@ from zoo.studies.file import StudyLike, is_study
 from zoo.studies.reporting import write_report, write_run_report
 from zoo.trained.scoring import Drawing, MetricLike, score
 from zoo.training import loop
-from zoo.training.plan import make_plan
+from zoo.training.pinning import make_pinned_plan
 from zoo.training.run import Run
 from zoo.training.weights import open_system
 
@@ -86,7 +86,7 @@ def train(
     resolved = resolving.resolve(spec, changes, _text(data))
     folder = chosen or _default_folder(spec, resolved.spec)
     stages = Path(os.path.normpath(folder / ".." / "stages"))
-    run = loop.train(make_plan(resolved, Run(folder)), folder, stages)
+    run = loop.train(make_pinned_plan(resolved, Run(folder)), folder, stages)
     if is_speaker():
         write_run_report(run)
     return run

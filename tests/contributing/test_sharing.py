@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import registry
 from tests.support import FEW_STEPS, TINY_DDPM, normal, tiny
 from tests.training import toys
-from zoo.architectures import PretrainedText, pretrained_text
+from zoo.architectures import PretrainedText, text_models
 from zoo.core import catalogue
 from zoo.systems import System
 from zoo.systems.ddpm import DDPM
@@ -58,7 +58,7 @@ def test_an_export_holds_its_stage_and_that_stages_text_model_and_no_path(zoo, t
     zoo("export", run.path, "--out", "first.safetensors")
     for folder in ("clip", "runs"):
         shutil.rmtree(folder)
-    pretrained_text._load.cache_clear()
+    text_models.load_text_model.cache_clear()
 
     zoo("export", "first.safetensors", "--out", "second.safetensors")
     for file in ("first.safetensors", "second.safetensors"):

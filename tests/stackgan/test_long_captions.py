@@ -2,6 +2,9 @@
 
 from types import SimpleNamespace
 
+import pytest
+
+from zoo.architectures.pretrained_text import PretrainedText
 from zoo.architectures.text import WordEncoder
 
 CAPTIONS = SimpleNamespace(captions=[["a b c", "a b c a b"], ["a b c a b c a"], ["a b c a"]])
@@ -21,3 +24,14 @@ def test_sampling_counts_the_cut_sentences():
     encoder.prepare(CAPTIONS)
     assert encoder.remarks(["a b c a"]) == []
     assert "cuts 1 of 2" in encoder.remarks(["a", "a b c a b"])[0]
+
+
+def test_a_pretrained_encoder_counts_the_captions_over_its_limit(tmp_path, capfd):
+    transformers = pytest.importorskip("transformers")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "c"]
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.BertConfig(vocab_size=len(words), max_position_embeddings=6, **sizes)
+    transformers.BertModel(config).save_pretrained(tmp_path)
+    transformers.BertTokenizer(vocab={word: k for k, word in enumerate(words)}).save_pretrained(tmp_path)
+    PretrainedText(model=str(tmp_path), width=8).prepare(CAPTIONS)
+    assert "first 6 tokens of a sentence. That cuts 2 of 4" in capfd.readouterr().err

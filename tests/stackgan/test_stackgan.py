@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import registry
 from tests.datasets.birds import write_birds
 from tests.support import same_weights, tiny
-from zoo.architectures import PretrainedText, WordEncoder, pretrained_text
+from zoo.architectures import PretrainedText, WordEncoder, text_models
 from zoo.architectures.text import tokenize
 from zoo.datasets import Shapes
 from zoo.datasets.images import to_bytes
@@ -131,7 +131,7 @@ def test_clip_gives_its_pooled_output():
     model = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=small)).eval()
     for part in (model, tokenizer):
         part.save_pretrained("clip")
-    pretrained_text._load.cache_clear()
+    text_models.load_text_model.cache_clear()
     expected = model.text_model(**tokenizer(["ab c"], return_tensors="pt")).pooler_output[0]
     assert_close(PretrainedText(model="clip", width=8).read(["ab c", "a b c a b"])[0], expected / expected.norm())
 

@@ -1,5 +1,6 @@
 """The base of networks whose weights come from elsewhere."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -31,6 +32,9 @@ class Pretrained(nn.Module):
         """A hash of the weights, which it fetches if need be."""
         self.fetch()
         return state_fingerprint(self)
+
+    def recall(self, recorded: Collection[str]) -> None:
+        """Keeps to the fingerprint that an earlier release gave its weights, if that is among those recorded."""
 
     def pack(self) -> dict[str, Any]:
         """What an export needs that its state leaves out: tensors and JSON values, by name."""

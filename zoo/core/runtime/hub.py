@@ -19,3 +19,14 @@ def as_local(source: str | Path, *patterns: str) -> Path:
         cause = str(error).strip().partition("\n")[0]
         advice = "Check the name, or download the model elsewhere and give its folder."
         raise ZooError(f"{source} could not be downloaded: {cause}\n{advice}") from error
+
+
+def pinned(source: str) -> str:
+    """A hub model's name with the revision that was last fetched for it, if any was. It asks only the cache."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = snapshot_download(source.removeprefix(HUB_PREFIX), allow_patterns=[], local_files_only=True)
+    except FileNotFoundError:
+        return source
+    return f"{source}@{Path(folder).name}"
