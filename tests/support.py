@@ -9,10 +9,11 @@ from zoo.core.markers import Interface
 from zoo.core.runtime.randomness import Draws
 from zoo.core.specs.models import Slot
 from zoo.samplers import Sampler
-from zoo.schedules import NoiseSchedule
+from zoo.schedules import GaussianSchedule, NoiseSchedule
 from zoo.training.gradients import objectives
 
-GAUSSIAN_SCHEDULES = list(Slot(Interface("schedule", NoiseSchedule)).members())
+GAUSSIAN_SCHEDULES = list(Slot(Interface("schedule", GaussianSchedule)).members())
+DISCRETE_SCHEDULES = list(Slot(Interface("schedule", NoiseSchedule)).members())
 GAUSSIAN_SAMPLERS = list(Slot(Interface("sampler", Sampler)).members())
 
 TINY_DDPM = {

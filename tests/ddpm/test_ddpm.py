@@ -41,7 +41,7 @@ class Constant(Denoiser):
 
 
 def constant(**overrides):
-    system = tiny(system__prediction="x0", **overrides)
+    system = tiny(system__prediction="x0", system__denoiser__classes=4, **overrides)
     system.denoiser = Constant()
     return system
 

@@ -8,23 +8,24 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import registry
-from tests.support import GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, normal
+from tests.support import DISCRETE_SCHEDULES, GAUSSIAN_SAMPLERS, GAUSSIAN_SCHEDULES, normal
 from zoo.core.errors import ArgumentError, SpecError
 from zoo.samplers import DDIM, Ancestral, DPMSolver, UniPC
 from zoo.samplers.base import State
 from zoo.schedules import Cosine, LinearAlpha
 
 schedules = st.sampled_from([registry.create("schedule", {"type": name}) for name in GAUSSIAN_SCHEDULES])
+discrete = st.sampled_from([registry.create("schedule", {"type": name}) for name in DISCRETE_SCHEDULES])
 short = st.builds(LinearAlpha, steps=st.integers(40, 80))
 seeds = st.integers(0, 1000)
 
 
 def oracle(schedule, mean, spread):
-    """The best estimate of x_0 for data N(mean, spread²), by way of the best estimate of the noise."""
+    """The best estimate of x_0 for data N(mean, spread²)."""
 
     def denoise(x, t):
         signal, noise = schedule.signal[t], schedule.noise[t]
-        return (x - noise**2 * (x - signal * mean) / (signal**2 * spread**2 + noise**2)) / signal
+        return mean + signal * spread**2 * (x - signal * mean) / (signal**2 * spread**2 + noise**2)
 
     return denoise
 
@@ -32,7 +33,9 @@ def oracle(schedule, mean, spread):
 def exact_moments(sampler, schedule, mean, spread):
     """With the oracle a walk is affine in its draws, so a unit vector for each draw gives exact moments."""
     basis = iter(torch.eye(len(sampler.times(schedule)) + 1, dtype=torch.float64)[1:])
-    result = sampler(oracle(schedule, mean, spread), schedule, next(basis), basis.__next__)
+    result = sampler(
+        oracle(schedule, mean, spread), schedule, schedule.prior(next(basis), schedule.steps), basis.__next__
+    )
     return float(result[0]), float((result[1:] - result[0]).norm())
 
 
@@ -80,7 +83,7 @@ def test_the_multistep_solver_is_second_order_and_ddim_first():
     assert error(DPMSolver, 20) < error(DDIM, 20) / 4
 
 
-@given(schedules, st.integers(2, 1000), seeds)
+@given(discrete, st.integers(2, 1000), seeds)
 def test_the_posterior_mean_is_the_noise_form_of_the_step(schedule, t, seed):
     x, epsilon = normal(2, 8, seed=seed, dtype=torch.float64)
     state = State(t, x, schedule.convert(epsilon, "noise", "x0", x, t))

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import registry
-from tests.support import GAUSSIAN_SCHEDULES, normal
+from tests.support import DISCRETE_SCHEDULES, normal
 
 schedules = st.builds(
     lambda name, steps: registry.create("schedule", {"type": name, "steps": steps}),
-    st.sampled_from(GAUSSIAN_SCHEDULES),
+    st.sampled_from(DISCRETE_SCHEDULES),
     st.integers(21, 2000),
 )
 seeds = st.integers(0, 1000)

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import registry
 from tests.support import TINY_DDPM, normal, randomised, same_weights
+from zoo.conditioners.guidance import Guidance
 from zoo.core.specs.resolving import resolve
 from zoo.interop.diffusers import write_diffusers
 from zoo.metrics import BitsPerDim, Subject
@@ -131,7 +132,7 @@ def test_an_export_samples_the_same_in_the_pipeline_and_loads_back(tmp_path, sch
     generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         noise = lambda: torch.randn(2, 3, 8, 8, generator=generator)  # noqa: E731
-        ours = system.sampler(system._denoise(None, 1), system.schedule, noise(), noise)
+        ours = system.sampler(system.estimator(None, Guidance(1)), system.schedule, noise(), noise)
     np.testing.assert_allclose((ours.permute(0, 2, 3, 1) + 1) / 2, theirs, atol=1e-3)
 
     back = registry.load(tmp_path / "out", device="cpu")

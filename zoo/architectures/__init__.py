@@ -1,8 +1,8 @@
 """Networks. Shapes: N batch, C channels, H height, W width."""
 
-from zoo.architectures.base import Denoiser, Encoder, Generator, Head
+from zoo.architectures.base import Denoiser, Encoder, FrameDenoiser, Generator, Head
 from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import exports
 
 __getattr__ = exports(__name__)
-__all__ = ["Denoiser", "Encoder", "Generator", "Head", "Pretrained"]
+__all__ = ["Denoiser", "Encoder", "FrameDenoiser", "Generator", "Head", "Pretrained"]

@@ -48,6 +48,10 @@ class TextEncoder(nn.Module):
         """A feature for each token, (N, L, width), and which of them are not padding, (N, L)."""
         raise NotImplementedError
 
+    @property
+    def gives_words(self) -> bool:
+        return type(self).words is not TextEncoder.words
+
     def remarks(self, sentences: Sequence[str]) -> list[str]:
         """What a user should know about how these sentences will be read."""
         return self.cuts(sentences)
@@ -109,9 +113,7 @@ class WordEncoder(TextEncoder):
         self.set_extra_state({"words": words[:room]})
 
     def read(self, sentences: Sequence[str]) -> Tensor:
-        rows = [[self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)] for sentence in sentences]
-        padded = [(row + [PADDING] * self.max_words)[: self.max_words] for row in rows]
-        return sent(torch.tensor(padded), self.embedding.weight.device)
+        return self._padded([self._numbers_of(sentence) for sentence in sentences], self.max_words)
 
     def remarks(self, sentences: Sequence[str]) -> list[str]:
         remarks = super().remarks(sentences)
@@ -121,12 +123,12 @@ class WordEncoder(TextEncoder):
 
     def cuts(self, sentences: Sequence[str]) -> list[str]:
         lengths = [len(tokenize(sentence)) for sentence in sentences]
-        remedy = f"To read every word, train with system.text_encoder.max_words={max(lengths, default=0)}."
+        remedy = f"To read every word, train with the text encoder's max_words={max(lengths, default=0)}."
         return cut_remarks(lengths, self.max_words, "words", remedy)
 
     def words(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        longest = max(len(tokenize(sentence)) for sentence in sentences)
-        return self._features(self.read(sentences)[:, : max(longest, 1)])
+        rows = [self._numbers_of(sentence) for sentence in sentences]
+        return self._features(self._padded(rows, max(1, *map(len, rows))))
 
     def forward(self, tokens: Tensor) -> Tensor:
         features, known = self._features(tokens)
@@ -138,6 +140,13 @@ class WordEncoder(TextEncoder):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.numbers = {word: number for number, word in enumerate(state["words"], start=RESERVED)}
+
+    def _numbers_of(self, sentence: str) -> list[int]:
+        return [self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)[: self.max_words]]
+
+    def _padded(self, rows: list[list[int]], length: int) -> Tensor:
+        padded = [row + [PADDING] * (length - len(row)) for row in rows]
+        return sent(torch.tensor(padded), self.embedding.weight.device)
 
     def _features(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         known = tokens >= RESERVED

@@ -25,7 +25,7 @@ class UNet(Denoiser):
     """The U-Net of Ho et al. (2020), appendix B. The defaults are its CIFAR-10 network.
 
     Args:
-        channels: Channels of the images.
+        channels: Channels of the images. In a space with others, it takes those.
         width: Channels at full resolution.
         multipliers: The width of each level, as a multiple of `width`. Each level halves the image.
         blocks: Residual blocks per level on the way down; the way up has one more.
@@ -68,7 +68,7 @@ class UNet(Denoiser):
             raise ArgumentError("attention_levels", f"the levels run from 0 to {len(widths) - 1}. Drop the rest.")
         if head_width and any(widths[level] % head_width for level in (*attention_levels, -1)):
             raise ArgumentError("head_width", "it must divide the width of each level with attention.")
-        self.channels, self.classes, self.stride = channels, classes, 2 ** (len(widths) - 1)
+        self.channels, self.classes, self.stride, self.init = channels, classes, 2 ** (len(widths) - 1), init
 
         norm = partial(GroupNorm, groups, eps=norm_epsilon)
 
@@ -101,12 +101,27 @@ class UNet(Denoiser):
             _initialise_as_published(self)
         # Last, so that the other weights start the same with and without labels. Row 0 is "no label".
         self.label = nn.Embedding(classes + 1, 4 * width) if classes else None
+        self.condition: nn.Linear | None = None
         self.to(memory_format=torch.channels_last)
+
+    def serve(self, shape: tuple[int, ...], condition_width: int) -> None:
+        width = self.stem.out_channels
+        if shape[0] != self.channels:
+            self.channels, self.stem = shape[0], nn.Conv2d(shape[0], width, 3, padding=1)
+            self.head = nn.Conv2d(self.head.in_channels, shape[0], 3, padding=1)
+            if self.init == "paper":
+                _initialise_as_published(nn.ModuleDict({"stem": self.stem, "head": self.head}))
+            self.to(memory_format=torch.channels_last)
+        if condition_width:
+            self.classes, self.label = 0, None
+            self.condition = nn.Linear(condition_width, 4 * width, bias=False)
 
     def forward(self, x: Tensor, t: Tensor | int, label: Tensor | None = None) -> Tensor:
         embedding = self.time(torch.as_tensor(t, device=x.device).reshape(-1))  # (N or 1, 4·width)
         if self.label is not None:
             embedding = embedding + (self.label.weight[0] if label is None else self.label(label + 1))
+        elif self.condition is not None and label is not None:
+            embedding = embedding + self.condition(label)
         embedding = F.silu(embedding)
 
         h = self.stem(x.contiguous(memory_format=torch.channels_last))
@@ -132,7 +147,7 @@ class UNet(Denoiser):
             weights["label.weight"] = rows[:1].repeat(self.classes + 1, 1)
             if same_classes:
                 weights["label.weight"][: len(rows)] = rows[: self.classes + 1]
-        self.load_state_dict(weights)
+        self.load_state_dict(self.state_dict() | weights)
 
 
 class TimeEmbedding(nn.Module):
@@ -223,11 +238,11 @@ def _silu(fresh: Tensor) -> Tensor:
     return F.silu(fresh, inplace=not fresh.requires_grad)
 
 
-def _initialise_as_published(unet: UNet) -> None:
+def _initialise_as_published(network: nn.Module) -> None:
     """Xavier-uniform weights and zero biases, with each residual branch and the output starting at zero."""
     # √2 gives the stacked queries, keys and values the spread of three square layers.
     gains = {"conv2": 0, "out": 0, "head": 0, "qkv": math.sqrt(2)}
-    for name, layer in unet.named_modules():
+    for name, layer in network.named_modules():
         if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
             nn.init.xavier_uniform_(layer.weight, gains.get(name.rpartition(".")[2], 1))
             nn.init.zeros_(layer.bias)

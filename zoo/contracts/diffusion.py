@@ -1,5 +1,6 @@
-"""The contracts of schedules, samplers and scorers."""
+"""The contracts of schedules, times, samplers and scorers."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,9 +12,10 @@ from zoo.architectures.sequences import Layout
 from zoo.contracts.base import SEEDS, Draw, contract, normal, require_close
 from zoo.contracts.members import Member
 from zoo.core.errors import SpecError
+from zoo.core.runtime.randomness import Draws
 from zoo.samplers.base import Sampler
-from zoo.schedules.base import NoiseSchedule
-from zoo.schedules.gaussian import LinearAlpha
+from zoo.schedules.base import GaussianSchedule, NoiseSchedule
+from zoo.schedules.gaussian import EDM, LinearAlpha, RectifiedFlow
 from zoo.schedules.masking import MaskSchedule
 from zoo.scorers.base import Evidence
 
@@ -30,6 +32,26 @@ def is_monotone_and_normalised(member: Member, draw: Draw) -> None:
     assert signal[-1] < 0.1, f"it ends with a signal of {signal[-1]:.3g}, but sampling starts from pure noise."
     require_close(signal**2 + noise**2, torch.ones_like(signal), "signal² + noise² must be 1.", 1e-9)
     require_close(signal[1:] ** 2, (1 - schedule.variances).cumprod(0), "its steps must compound to its signal.", 1e-9)
+
+
+@contract("schedule", base=GaussianSchedule)
+def goes_from_the_data_to_noise(member: Member, draw: Draw) -> None:
+    schedule = _of_any_length(member, draw)
+    signal, noise = schedule.signal, schedule.noise
+    assert (signal[0], noise[0]) == (1, 0), "it must start from the clean data."
+    assert ((signal / noise).diff() < 0).all(), "its signal-to-noise ratio must fall at every step."
+    assert signal[-1] / noise[-1] < 0.1, "it ends with much signal left, but sampling starts from pure noise."
+
+
+@contract("times", examples=4)
+def lie_within_any_schedule_and_repeat(member: Member, draw: Draw) -> None:
+    times, draws = member.create(), Draws(draw(SEEDS), 1, 64)
+    for schedule in (LinearAlpha(steps=100), RectifiedFlow(steps=100), EDM(steps=100)):
+        t = times(schedule, draws)
+        assert t.shape == (64,), "it must give each example one time."
+        assert 1 <= t.min() < t.max() <= schedule.steps, "its times must vary, from 1 to T at most."
+        assert t.is_floating_point() != schedule.whole, "pass its times through schedule.time."
+        require_close(times(schedule, replace(draws, rows=slice(8))), t[:8], "it must draw from `draws` alone.")
 
 
 @contract("schedule", base=MaskSchedule)

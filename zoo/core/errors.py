@@ -1,7 +1,8 @@
 """Errors that mean "your input is wrong": the command line prints them without a traceback."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -21,6 +22,15 @@ class ArgumentError(ZooError):
         super().__init__(f"{argument}: {reason}")
         self.argument = argument
         self.reason = reason
+
+
+@contextmanager
+def blaming(part: str) -> Iterator[None]:
+    """For calls to a component that stands under the argument `part`: its complaints are passed on with that path."""
+    try:
+        yield
+    except ArgumentError as error:
+        raise ArgumentError(f"{part}.{error.argument}", error.reason) from error
 
 
 @dataclass(frozen=True)

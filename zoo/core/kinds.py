@@ -2,6 +2,7 @@
 
 KINDS = {
     "architecture": "zoo.architectures",
+    "conditioner": "zoo.conditioners",
     "dataset": "zoo.datasets",
     "edit": "zoo.edits",
     "estimator": "zoo.estimators",
@@ -13,6 +14,8 @@ KINDS = {
     "sampler": "zoo.samplers",
     "schedule": "zoo.schedules",
     "scorer": "zoo.scorers",
+    "space": "zoo.spaces",
     "system": "zoo.systems",
+    "times": "zoo.times",
 }
 """Each kind of component, and the package whose modules are searched for it."""

@@ -19,6 +19,7 @@ class Mark(Enum):
     INCIDENTAL = "It cannot change the weights, so it is no part of a run's identity."
     LOCATION = 'It is a path, relative to the file that wrote it, or a hub name that starts with "hf:".'
     ADJUSTABLE = "It may differ from the checkpoint's value when fine-tuning."
+    ADDED = "It is newer than some stored runs. At its default it is no part of their identity, which so stays."
 
 
 HUB_PREFIX = "hf:"

@@ -17,7 +17,7 @@ from zoo.core.specs.building import build_parts
 from zoo.core.specs.resolving import resolve_stored
 from zoo.interop.diffusers_config import UNET_DEFAULTS, from_system, to_spec
 from zoo.systems.base import System
-from zoo.systems.ddpm import DDPM
+from zoo.systems.diffusion import ImageDiffusion
 
 WEIGHTS = "diffusion_pytorch_model"
 OUTER_LAYERS = {
@@ -61,7 +61,7 @@ def read_diffusers(source: str, folder: Path) -> System:
         spec = to_spec(unet, scheduler)
     except ZooError as error:
         raise ZooError(f"{source}: {error}") from error
-    system: DDPM = build_parts(resolve_stored(spec, str(folder))).system
+    system: ImageDiffusion = build_parts(resolve_stored(spec, str(folder))).system
     assert isinstance(system.denoiser, UNet)
 
     theirs, names = _read_weights(source, folder, network), _their_names(system.denoiser)
@@ -80,8 +80,8 @@ def read_diffusers(source: str, folder: Path) -> System:
 
 def write_diffusers(system: System, folder: Path) -> None:
     """Writes a new folder that `DDPMPipeline.from_pretrained` opens."""
-    if not isinstance(system, DDPM):
-        raise ZooError("Only a DDPM can be exported to diffusers. Export as safetensors.")
+    if not isinstance(system, ImageDiffusion):
+        raise ZooError("Only a diffusion model of images can be exported to diffusers. Export as safetensors.")
     unet, scheduler = from_system(system)
     assert isinstance(system.denoiser, UNet)
     state = system.denoiser.state_dict()

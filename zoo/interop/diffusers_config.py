@@ -8,8 +8,10 @@ import torch
 
 from zoo.core.errors import ZooError, brief
 from zoo.samplers.gaussian import Ancestral
+from zoo.schedules.base import NoiseSchedule
 from zoo.schedules.gaussian import Cosine, LinearAlpha, LinearBeta
-from zoo.systems.ddpm import DDPM
+from zoo.spaces.standard import Pixels
+from zoo.systems.diffusion import ImageDiffusion
 
 Config = dict[str, Any]
 
@@ -128,14 +130,18 @@ def to_spec(unet: Config, scheduler: Config) -> Config:
     return {"description": "Imported from diffusers", "system": system}
 
 
-def from_system(system: DDPM) -> tuple[Config, Config]:
+def from_system(system: ImageDiffusion) -> tuple[Config, Config]:
     """The configurations of the network and of the scheduler."""
     assert system.spec is not None
     unet = system.spec.system.model_dump()["denoiser"]
     if unet["type"] != "unet":
         raise ZooError(f'diffusers has no counterpart of the denoiser "{unet["type"]}". Export as safetensors.')
-    if unet["classes"]:
-        raise ZooError("diffusers' DDPMPipeline takes no labels, and this model has classes. Export as safetensors.")
+    if system.is_conditional:
+        raise ZooError("diffusers' DDPMPipeline takes no labels or text, and this model does. Export as safetensors.")
+    if not isinstance(system.schedule, NoiseSchedule) or system.prediction not in PREDICTIONS.values():
+        raise ZooError("diffusers' DDPMPipeline has no such schedule or prediction. Export as safetensors.")
+    if not isinstance(system.space, Pixels):
+        raise ZooError("diffusers' DDPMPipeline works on pixels, and this model does not. Export as safetensors.")
     network = _blocks(len(unet["multipliers"]), unet["attention_levels"]) | {
         "_class_name": "UNet2DModel",
         "sample_size": system.size,

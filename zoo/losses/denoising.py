@@ -27,7 +27,7 @@ class X0MSE(nn.Module):
 
 @register("loss", "v_mse")
 class VelocityMSE(nn.Module):
-    """The mean of (v − v̂)², with v = signal·ε − noise·x_0, from Salimans and Ho (2022), section 4."""
+    """The mean of (v − v̂)², with v ∝ signal·ε − noise·x_0, from Salimans and Ho (2022), section 4."""
 
     def forward(self, predicted_v: Tensor, v: Tensor) -> Tensor:
         return F.mse_loss(predicted_v, v)
@@ -47,3 +47,19 @@ class CappedVelocityMSE(nn.Module):
 
     def forward(self, predicted_x0: Tensor, x0: Tensor, snr: Tensor) -> Tensor:
         return ((1 + snr).clamp(max=self.cap) * (predicted_x0 - x0).square()).mean()
+
+
+@register("loss", "flow_mse")
+class FlowMSE(nn.Module):
+    """The mean of (u − û)², with the velocity u = ε − x_0: rectified flow's loss (Liu et al., 2023, eq. 1)."""
+
+    def forward(self, predicted_flow: Tensor, flow: Tensor) -> Tensor:
+        return F.mse_loss(predicted_flow, flow)
+
+
+@register("loss", "edm_mse")
+class EDMMSE(nn.Module):
+    """The mean of (SNR + 1/σ_data²)·(x_0 − x̂_0)², which is 1 for an untrained network (Karras et al., 2022, eq. 8)."""
+
+    def forward(self, predicted_x0: Tensor, x0: Tensor, snr: Tensor, deviation: Tensor) -> Tensor:
+        return ((snr + deviation**-2) * (predicted_x0 - x0).square()).mean()

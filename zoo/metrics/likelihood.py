@@ -9,12 +9,14 @@ from pydantic import Field
 from torch import Tensor
 
 from zoo.core.catalogue import register
+from zoo.core.errors import ArgumentError
 from zoo.core.runtime.progress import progress
 from zoo.core.runtime.randomness import SampleNoise, derive_seed
 from zoo.datasets.base import SplitName, chosen_rows
 from zoo.metrics.base import Metric, Score, Subject, mean_score
-from zoo.schedules.base import NoiseSchedule, Variance
-from zoo.systems.ddpm import DDPM
+from zoo.schedules.base import GaussianSchedule, Variance
+from zoo.spaces.standard import Pixels
+from zoo.systems.diffusion import ImageDiffusion
 
 GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -36,7 +38,7 @@ class BitsPerDim(Metric):
         clip: Clip the estimate of x_0 to [−1, 1].
     """
 
-    applies_to = (DDPM,)
+    applies_to = (ImageDiffusion,)
 
     def __init__(
         self,
@@ -48,6 +50,11 @@ class BitsPerDim(Metric):
         clip: bool = True,
     ) -> None:
         self.samples, self.terms, self.split, self.variance, self.clip = samples, terms, split, variance, clip
+
+    def check(self, system: object) -> None:
+        super().check(system)
+        if isinstance(system, ImageDiffusion) and not isinstance(system.space, Pixels):
+            raise ArgumentError("type", "it bounds the likelihood of pixels, and this system models another space.")
 
     def fetch(self, subject: Subject) -> None:
         subject.split(self.split)
@@ -63,7 +70,7 @@ class BitsPerDim(Metric):
         drawn = {"samples": len(rows), "seed": subject.seed, "precision": "fp32", "data": split.fingerprint[:16]}
         return [mean_score("bits_per_dim", torch.cat(bounds), vars(self) | drawn)]
 
-    def per_image(self, system: DDPM, images: Tensor, *, seed: int = 0, first: int = 0) -> Tensor:
+    def per_image(self, system: ImageDiffusion, images: Tensor, *, seed: int = 0, first: int = 0) -> Tensor:
         """The bound (N,) for images (N, C, H, W) whose values are bytes mapped to [−1, 1]."""
         schedule, x0 = system.schedule, system.accept(images)
         noise = SampleNoise(seed, range(first, first + len(x0)), x0.shape[1:], x0.device)
@@ -78,7 +85,7 @@ class BitsPerDim(Metric):
             on_device = t.to(x0.device)
             xt = schedule.diffuse(x0, on_device, noise())
             with system.inference(), torch.autocast(x0.device.type, enabled=False):
-                estimate = schedule.convert(system.predict(xt, on_device), system.prediction, "x0", xt, on_device)
+                estimate = system.converted(system.predict(xt, on_device), "x0", xt, on_device)
             estimate = (estimate.clamp(-1, 1) if self.clip else estimate).cpu().double()
             if steps[0] == 1:
                 nats += _decoder(schedule, clean, estimate)
@@ -97,13 +104,14 @@ def _bands(total: int, terms: int) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(steps, (1 / steps) / (1 / steps).sum()) for steps in bands]
 
 
-def _prior(schedule: NoiseSchedule, x0: Tensor) -> Tensor:
-    """KL(q(x_T | x_0) ‖ N(0, I)) per dimension."""
-    signal, noise = schedule.signal[-1], schedule.noise[-1]
-    return (signal**2 * (x0.square().flatten(1).mean(1) - 1)) / 2 - noise.log()
+def _prior(schedule: GaussianSchedule, x0: Tensor) -> Tensor:
+    """KL(q(x_T | x_0) ‖ the prior) per dimension."""
+    scale = schedule.prior(x0.new_ones(()), schedule.steps)
+    signal, noise = schedule.signal[-1] / scale, schedule.noise[-1] / scale
+    return (signal**2 * x0.square().flatten(1).mean(1) + noise**2 - 1) / 2 - noise.log()
 
 
-def _step_kl(schedule: NoiseSchedule, x0: Tensor, estimate: Tensor, t: Tensor, variance: Variance) -> Tensor:
+def _step_kl(schedule: GaussianSchedule, x0: Tensor, estimate: Tensor, t: Tensor, variance: Variance) -> Tensor:
     """KL(q(x_{t−1} | x_t, x_0) ‖ p(x_{t−1} | x_t)) per dimension."""
     posterior = schedule.posterior(t, t - 1)
     model: Tensor = getattr(posterior, variance)
@@ -112,7 +120,7 @@ def _step_kl(schedule: NoiseSchedule, x0: Tensor, estimate: Tensor, t: Tensor, v
     return (ratio - 1 - ratio.log() + gap / model) / 2
 
 
-def _decoder(schedule: NoiseSchedule, x0: Tensor, estimate: Tensor) -> Tensor:
+def _decoder(schedule: GaussianSchedule, x0: Tensor, estimate: Tensor) -> Tensor:
     """−ln p(x_0 | x_1) per dimension, over bins of half-width 1/255 that are open-ended at ±1.
 
     The posterior's variance is zero at t = 1 so, as in the authors' code, that of t = 2 stands in, and no

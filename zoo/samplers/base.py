@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from copy import copy
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import interface
-from zoo.schedules.base import NoiseSchedule
+from zoo.schedules.base import GaussianSchedule
 
 Denoise = Callable[[Tensor, int], Tensor]
 """Estimates x_0 from x_t and t = 1 … T."""
@@ -38,26 +39,29 @@ class Sampler:
     """Walks from x_T to x_0. A subclass defines `step`.
 
     Args:
-        steps: Calls of the network; null visits every step that it may.
+        steps: How many steps to visit; null visits all that it may.
         spacing: Visit steps evenly in t, in sqrt(t), or in the log signal-to-noise ratio.
-        clip: Clip each estimate of x_0 to [−1, 1]. Where the signal is under 0.001, it always is.
+        clip: Clip each estimate of x_0 to the range of the space: [−1, 1] for pixels. Where the signal is faint,
+            under 0.001, it always is.
     """
+
+    bound = 1.0
 
     def __init__(self, *, steps: int | None, spacing: Spacing, clip: bool) -> None:
         self.steps, self.spacing, self.clip = steps, spacing, clip
 
-    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         """x_s for 0 < s < t, from the current state and the one before it."""
         raise NotImplementedError
 
     def __call__(
-        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+        self, denoise: Denoise, schedule: GaussianSchedule, x: Tensor, noise: Noise, start: int | None = None
     ) -> Tensor:
         """x_0, from x at step `start` (by default T)."""
         return deque(self.walk(denoise, schedule, x, noise, start), maxlen=1)[0].x
 
     def walk(
-        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+        self, denoise: Denoise, schedule: GaussianSchedule, x: Tensor, noise: Noise, start: int | None = None
     ) -> Iterator[State]:
         """Every state on the way, one for each of `times`. The last step adds no noise."""
         before = None
@@ -67,7 +71,7 @@ class Sampler:
             x, before = self.step(schedule, now, s, before, noise) if s else now.x0, now
         yield State(0, x, x)
 
-    def times(self, schedule: NoiseSchedule, start: int | None = None) -> list[int]:
+    def times(self, schedule: GaussianSchedule, start: int | None = None) -> list[int]:
         """The steps to visit, strictly falling from `start` to 0."""
         reach = self.reach(schedule)
         count = self.steps or len(reach)
@@ -81,11 +85,11 @@ class Sampler:
         start = int(rising[-1]) if start is None else start
         return [start, *(int(t) for t in rising[::-1] if t < start), 0]
 
-    def reach(self, schedule: NoiseSchedule) -> range:
+    def reach(self, schedule: GaussianSchedule) -> range:
         """The steps that it may visit."""
         return range(1, schedule.steps + 1)
 
-    def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
+    def positions(self, schedule: GaussianSchedule, count: int) -> Positions:
         """Where the steps to visit lie, rising and not yet rounded."""
         if self.spacing == "log_snr" and count > 1:
             ratios = (schedule.noise / schedule.signal).numpy()
@@ -94,12 +98,20 @@ class Sampler:
             )
         return schedule.steps * (np.arange(1, count + 1) / count) ** (2 if self.spacing == "quadratic" else 1)
 
-    def estimate(self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, t: int) -> State:
+    def estimate(self, denoise: Denoise, schedule: GaussianSchedule, x: Tensor, t: int) -> State:
         x0 = denoise(x, t)
-        return State(t, x, x0.clamp(-1, 1) if self.clip or schedule.signal[t] < NO_SIGNAL else x0)
+        if 0 < schedule.signal[t] < NO_SIGNAL:  # the true estimate is the data's mean, in any space
+            return State(t, x, x0.clamp(-1, 1))
+        return State(t, x, x0.clamp(-self.bound, self.bound) if self.clip else x0)
+
+    def within(self, bound: float) -> Self:
+        """A copy that clips to ± another bound."""
+        other = copy(self)
+        other.bound = bound
+        return other
 
 
-def log_spaced(schedule: NoiseSchedule, lowest: float, highest: float, count: int) -> Positions:
+def log_spaced(schedule: GaussianSchedule, lowest: float, highest: float, count: int) -> Positions:
     """The fractional steps at which noise/signal rises geometrically between two values."""
     ratios = (schedule.noise[1:] / schedule.signal[1:]).log().numpy()
     wanted = np.linspace(np.log(highest), np.log(lowest), count)[::-1]  # a lone step is the highest

@@ -11,7 +11,7 @@ from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Probability
 from zoo.samplers.base import Denoise, Noise, Positions, Sampler, Spacing, State, log_spaced
-from zoo.schedules.base import NoiseSchedule, Variance
+from zoo.schedules.base import GaussianSchedule, Variance
 
 
 @register("sampler", "ancestral")
@@ -33,7 +33,7 @@ class Ancestral(Sampler):
         super().__init__(steps=steps, spacing=spacing, clip=clip)
         self.variance = variance
 
-    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         posterior = schedule.posterior(now.t, s)
         sigma = math.sqrt(getattr(posterior, self.variance))
         return float(posterior.clean) * now.x0 + float(posterior.noisy) * now.x + sigma * noise()
@@ -58,10 +58,45 @@ class DDIM(Sampler):
         super().__init__(steps=steps, spacing=spacing, clip=clip)
         self.eta = eta
 
-    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         sigma = self.eta * math.sqrt(schedule.posterior(now.t, s).small)
         x = _transport(schedule, now, s, now.x0, sigma)
         return x + sigma * noise() if sigma else x
+
+
+@register("sampler", "euler", example={"steps": 10})
+class Euler(Sampler):
+    """Euler's method on the probability-flow equation. Under every schedule, its step is deterministic DDIM's."""
+
+    def __init__(self, *, steps: PositiveInt | None = 20, spacing: Spacing = "uniform", clip: bool = False) -> None:
+        super().__init__(steps=steps, spacing=spacing, clip=clip)
+
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+        return _transport(schedule, now, s, now.x0)
+
+
+@register("sampler", "heun", example={"steps": 5})
+class Heun(Euler):
+    """Heun's method: an Euler step, taken again along the mean of the tangents at its two ends.
+
+    It is algorithm 1 of Karras et al. (2022) under their schedule, and the usual one under rectified flow. Where
+    signal² + noise² = 1 it follows the flow's straight path too, which stays finite as the signal vanishes. Every step
+    but the last calls the network twice.
+    """
+
+    def walk(
+        self, denoise: Denoise, schedule: GaussianSchedule, x: Tensor, noise: Noise, start: int | None = None
+    ) -> Iterator[State]:
+        scale = schedule.signal + schedule.slope * schedule.noise
+        clock = schedule.noise / scale
+        for t, s in pairwise(self.times(schedule, start)):
+            now = self.estimate(denoise, schedule, x, t)
+            yield now
+            x = self.step(schedule, now, s, None, noise)
+            if s:
+                ahead = self.estimate(denoise, schedule, x, s)
+                x = x + float(scale[s] * (clock[t] / clock[s] - 1) / 2) * (ahead.x0 - now.x0)
+        yield State(0, x, x)
 
 
 @register("sampler", "dpm_solver", example={"steps": 10})
@@ -74,7 +109,7 @@ class DPMSolver(Sampler):
     def __init__(self, *, steps: PositiveInt | None = 20, spacing: Spacing = "log_snr", clip: bool = False) -> None:
         super().__init__(steps=steps, spacing=spacing, clip=clip)
 
-    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         x0 = now.x0
         if before is not None:
             past, present, future = _lambdas(schedule, before.t, now.t, s)
@@ -107,20 +142,20 @@ class UniPC(DPMSolver):
             raise ArgumentError("noise_range", "the lowest comes first, as in [0.08, 20].")
         self.noise_range = noise_range and list(noise_range)
 
-    def reach(self, schedule: NoiseSchedule) -> range:
+    def reach(self, schedule: GaussianSchedule) -> range:
         if self.noise_range is None:
             return super().reach(schedule)
         first, last = self.positions(schedule, 2).round().astype(int)
         return range(first, last + 1)
 
-    def positions(self, schedule: NoiseSchedule, count: int) -> Positions:
+    def positions(self, schedule: GaussianSchedule, count: int) -> Positions:
         if self.noise_range is None:
             return super().positions(schedule, count)
         lowest, highest = self.noise_range
         return log_spaced(schedule, lowest, highest, count)
 
     def walk(
-        self, denoise: Denoise, schedule: NoiseSchedule, x: Tensor, noise: Noise, start: int | None = None
+        self, denoise: Denoise, schedule: GaussianSchedule, x: Tensor, noise: Noise, start: int | None = None
     ) -> Iterator[State]:
         earlier = before = None
         for t, s in pairwise(self.times(schedule, start)):
@@ -133,7 +168,7 @@ class UniPC(DPMSolver):
         yield State(0, x, x)
 
 
-def _corrected(schedule: NoiseSchedule, earlier: State | None, before: State, now: State) -> Tensor:
+def _corrected(schedule: GaussianSchedule, earlier: State | None, before: State, now: State) -> Tensor:
     """The step from `before` to `now` again, with x̂_0 averaged over it along the parabola through all three."""
     if earlier is None:
         return _transport(schedule, before, now.t, (before.x0 + now.x0) / 2)
@@ -147,18 +182,19 @@ def _corrected(schedule: NoiseSchedule, earlier: State | None, before: State, no
     return _transport(schedule, before, now.t, mean)
 
 
-def _without_noise(schedule: NoiseSchedule, before: State | None, now: State) -> Tensor:
+def _without_noise(schedule: GaussianSchedule, before: State | None, now: State) -> Tensor:
     if before is None:
         return now.x0
     past, present = _lambdas(schedule, before.t, now.t)
     return now.x0 + (now.x0 - before.x0) / math.expm1(present - past)
 
 
-def _lambdas(schedule: NoiseSchedule, *steps: int) -> list[float]:
-    return [math.log(schedule.signal[t] / schedule.noise[t]) for t in steps]
+def _lambdas(schedule: GaussianSchedule, *steps: int) -> list[float]:
+    """λ = ln(signal/noise). Without signal it is −∞, from where each solver falls back to a lower order."""
+    return [float((schedule.signal[t] / schedule.noise[t]).log()) for t in steps]
 
 
-def _transport(schedule: NoiseSchedule, now: State, s: int, x0: Tensor, sigma: float = 0.0) -> Tensor:
+def _transport(schedule: GaussianSchedule, now: State, s: int, x0: Tensor, sigma: float = 0.0) -> Tensor:
     """Moves x_t to step s along the noise that `x0` implies, leaving room for fresh noise of size σ."""
     kept = math.sqrt(max(float(schedule.noise[s]) ** 2 - sigma**2, 0)) / float(schedule.noise[now.t])
     return kept * now.x + float(schedule.signal[s] - kept * schedule.signal[now.t]) * x0

@@ -1,7 +1,7 @@
 """Schedules: how a forward process corrupts data."""
 
 from zoo.core.catalogue import exports
-from zoo.schedules.base import NoiseSchedule
+from zoo.schedules.base import GaussianSchedule, NoiseSchedule
 
 __getattr__ = exports(__name__)
-__all__ = ["NoiseSchedule"]
+__all__ = ["GaussianSchedule", "NoiseSchedule"]

@@ -4,11 +4,12 @@ import math
 from typing import Annotated
 
 import torch
+import torch.nn.functional as F
 from pydantic import Field, PositiveFloat
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
-from zoo.schedules.base import NoiseSchedule, count_to
+from zoo.schedules.base import GaussianSchedule, NoiseSchedule, count_to
 
 Steps = Annotated[int, Field(ge=2, le=1_000_000)]
 StepVariance = Annotated[float, Field(gt=0, lt=1)]
@@ -66,3 +67,46 @@ class Cosine(NoiseSchedule):
 
         t = count_to(steps)
         super().__init__((1 - power(t) / power(t - 1)).clamp(max=max_variance))
+
+
+@register("schedule", "rectified_flow", example={"steps": 50})
+class RectifiedFlow(GaussianSchedule):
+    """A straight line from the data to pure noise: x = (1 − u)·x_0 + u·ε, with u = t/T (Liu et al., 2023).
+
+    Args:
+        steps: T, the finest grid that a sampler can visit. Training draws any u from 1/T on.
+    """
+
+    def __init__(self, *, steps: Steps = 1000) -> None:
+        u = F.pad(count_to(steps), (1, 0)) / steps
+        super().__init__(1 - u, u)
+
+
+@register("schedule", "edm", example={"steps": 50})
+class EDM(GaussianSchedule):
+    """x = x_0 + σ·ε, with σ^(1/ρ) linear in t (Karras et al., 2022, eq. 5). Sampling starts from σ_max·ε.
+
+    The network is told t, as under every schedule, and not the paper's ln(σ)/4.
+
+    Args:
+        steps: T, the finest grid that a sampler can visit. Training draws any σ in the range.
+        lowest: σ_min, at t = 1.
+        highest: σ_max, at t = T.
+        rho: ρ. The larger, the more steps lie at low noise.
+    """
+
+    slope = 0.0
+
+    def __init__(
+        self,
+        *,
+        steps: Steps = 1000,
+        lowest: PositiveFloat = 0.002,
+        highest: Annotated[float, Field(ge=1)] = 80.0,
+        rho: PositiveFloat = 7.0,
+    ) -> None:
+        if lowest >= highest:
+            raise ArgumentError("lowest", f"it must be below the highest, {highest:g}.")
+        first, last = lowest ** (1 / rho), highest ** (1 / rho)
+        sigma = F.pad((first + (last - first) * (count_to(steps) - 1) / (steps - 1)) ** rho, (1, 0))
+        super().__init__(torch.ones_like(sigma), sigma)

@@ -12,7 +12,7 @@ from zoo.architectures.pretrained import Pretrained
 from zoo.architectures.text import TextEncoder
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import Precision, interface
-from zoo.core.runtime.devices import autocast
+from zoo.core.runtime.devices import autocast, choose_precision
 from zoo.core.specs.spec import Spec
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.losses.base import Term
@@ -115,11 +115,14 @@ class System(nn.Module):
     def inherit(self, source: Self) -> None:
         """Takes over a checkpoint's networks for fine-tuning, after `prepare`."""
         for name in chain(*self.phases):
-            mine, theirs = self.get_submodule(name), source.get_submodule(name)
-            if isinstance(mine, TextEncoder) and isinstance(theirs, TextEncoder):
-                mine.inherit(theirs)
-            else:
-                mine.load_state_dict(theirs.state_dict())
+            self.inherit_network(name, source)
+
+    def inherit_network(self, name: str, source: Self) -> None:
+        mine, theirs = self.get_submodule(name), source.get_submodule(name)
+        if isinstance(mine, TextEncoder) and isinstance(theirs, TextEncoder):
+            mine.inherit(theirs)
+        else:
+            mine.load_state_dict(theirs.state_dict())
 
     def private_state(self) -> list[str]:
         """The keys of its state that hold training data, its stages' included. An export leaves them out."""
@@ -133,6 +136,14 @@ class System(nn.Module):
     def preview(self, batch: Batch) -> Mapping[str, Tensor | Clips]:
         """Batches of images, or motions, by name, to watch training by. `batch` is the same few examples each time."""
         return {}
+
+    def protocol(self) -> dict[str, Any]:
+        """What its samples depend on, besides the weights and the seed."""
+        return {"precision": choose_precision(self.precision, self.device)}
+
+    def chunks(self, n: int, first: int = 0) -> list[range]:
+        """Splits the numbers of n samples into batches that run at full speed."""
+        return [range(first, first + n)]
 
     def compile(self, **options: Any) -> None:
         """Compiles its networks in place when they are next called, with the options of `torch.compile`."""

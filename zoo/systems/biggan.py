@@ -8,10 +8,11 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from zoo.architectures.biggan import ClassGenerator
+from zoo.conditioners.base import Label
+from zoo.conditioners.labels import ClassNumbers
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.systems.images import LatentGenerator
-from zoo.systems.labels import Label, class_numbers
 from zoo.systems.tensors import Tensors
 
 EXAMPLE = {"system": {"generator": {"type": "biggan_deep", "width": 4, "latent_dim": 4, "classes": 3}}}
@@ -40,7 +41,7 @@ class BigGAN(LatentGenerator):
         if label is not None and label >= generator.classes:
             raise ArgumentError("label", f"the classes run from 0 to {generator.classes - 1}. Use one of those.")
         self.generator, self.latent_dim = generator, generator.latent_dim
-        self.truncation, self.label = truncation, label
+        self.truncation, self.label, self.classes = truncation, label, ClassNumbers(generator.classes, 0)
 
     def prior(self, noise: Tensor) -> Tensor:
         squeezed = torch.erf(noise / math.sqrt(2)) * math.erf(math.sqrt(2))  # the same quantile within ±2
@@ -50,7 +51,7 @@ class BigGAN(LatentGenerator):
         label = self.label if label is None else label
         if label is None:
             return self.pick(z / self.truncation, self.generator.classes)
-        return class_numbers(label, [str(k) for k in range(self.generator.classes)], len(z), first).to(z.device)
+        return torch.as_tensor(self.classes.request(label, range(first, first + len(z)))["label"], device=z.device)
 
     def decode(self, z: Tensor, condition: Tensor | None = None) -> Tensor:
         label = self.condition(z) if condition is None else condition

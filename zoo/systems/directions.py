@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from zoo.conditioners.base import Label
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest
 from zoo.core.markers import Default
@@ -21,7 +22,6 @@ from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems import ogan
 from zoo.systems.images import ImageGenerator, LatentGenerator
-from zoo.systems.labels import Label
 from zoo.systems.tensors import Tensors, published
 
 PREVIEW_FRAMES = 8

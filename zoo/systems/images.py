@@ -1,20 +1,19 @@
 """The interfaces of systems that make images."""
 
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from zoo.conditioners.base import Label
 from zoo.core.errors import ArgumentError, ZooError
-from zoo.core.runtime.devices import choose_precision, image_chunks
+from zoo.core.runtime.devices import image_chunks
 from zoo.core.runtime.randomness import SampleNoise
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.datasets.images import ImageDataset
 from zoo.losses.base import Term
 from zoo.systems.base import Phase, System
-from zoo.systems.labels import Label
+from zoo.systems.inputs import ImagesLike, as_images
 
 
 class ImageGenerator(System):
@@ -55,10 +54,6 @@ class ImageGenerator(System):
         """Samples to score. A system that needs a condition, such as a caption, takes it from the split."""
         return self.sample(len(numbers), seed=seed, first=numbers.start)
 
-    def protocol(self) -> dict[str, Any]:
-        """What its samples depend on, besides the weights and the seed."""
-        return {"precision": choose_precision(self.precision, self.device)}
-
     def chunks(self, n: int, first: int = 0) -> list[range]:
         return image_chunks(n, self.size, self.device, first)
 
@@ -69,15 +64,9 @@ class ImageGenerator(System):
             pieces = [[x if x is None else x[c.start : c.stop] for x in inputs] for c in self.chunks(len(inputs[0]))]
             return torch.cat([function(*piece) for piece in pieces]).contiguous()
 
-    def accept(self, images: Tensor) -> Tensor:
-        """Checks a user's image or batch, and returns it as a float32 batch on the system's device."""
-        if isinstance(images, str | PathLike):
-            raise ZooError("Expected a tensor. zoo.datasets.decoding.read_images reads files into one.")
-        images, shape = torch.as_tensor(images), (self.channels, self.size, self.size)
-        if images.ndim not in (3, 4) or images.shape[-3:] != shape or not images.is_floating_point():
-            found = f"{images.dtype} {tuple(images.shape)}"
-            raise ZooError(f"Expected floats in [−1, 1] of shape (N, {str(shape)[1:]}, but got {found}.")
-        return images.reshape(-1, *shape).to(self.device, torch.float32)
+    def accept(self, images: ImagesLike) -> Tensor:
+        """Checks a user's image or images, and returns a float32 batch on the system's device."""
+        return as_images(images, self.size, self.channels).to(self.device)
 
 
 class LatentGenerator(ImageGenerator):
@@ -104,9 +93,13 @@ class LatentGenerator(ImageGenerator):
         return None
 
     @staticmethod
-    def pick(z: Tensor, count: int) -> Tensor:
-        """A uniform choice among `count` from the low digits of each latent, which so keeps it in any batch."""
-        return (torch.frac(64 * z[:, 0].abs()) * count).long().clamp(max=count - 1)
+    def digits(z: Tensor) -> Tensor:
+        """A number uniform on [0, 1) from the low digits of each latent, which so keeps it in any batch."""
+        return torch.frac(64 * z[:, 0].abs())
+
+    def pick(self, z: Tensor, count: int) -> Tensor:
+        """A uniform choice among `count` for each latent."""
+        return (self.digits(z) * count).long().clamp(max=count - 1)
 
     def latents(self, n: int, *, seed: int = 0, first: int = 0) -> Tensor:
         """The latents of `sample` with the same arguments, (n, latent_dim)."""

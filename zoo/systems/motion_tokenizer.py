@@ -18,7 +18,7 @@ from zoo.datasets.base import Batch, Split
 from zoo.datasets.motions import Motions, Rate
 from zoo.losses.base import Term
 from zoo.motion.clips import Clips
-from zoo.motion.features import to_features, to_joints
+from zoo.motion.features import to_joints
 from zoo.motion.skeletons import SKELETONS
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems.motions import Motion, MotionSystem, in_chunks, shown
@@ -180,12 +180,6 @@ class MotionTokenizer(MotionSystem):
     def decode(self, tokens: Tensor, frames: Layout) -> Tensor:
         """Padded, normalised features, from packed tokens."""
         return self.autoencoder.decode(self.codebook(tokens), frames)
-
-    def features_of(self, joints: Tensor) -> Tensor:
-        """A row for every frame. Features hold the step to the next frame, so the last one is extrapolated."""
-        if not joints.isfinite().all():
-            raise ZooError("The motion holds NaN or infinite values.")
-        return to_features(torch.cat([joints, 2 * joints[-1:] - joints[-2:][:1]]), self.skeleton)
 
     def normalized(self, features: Tensor) -> Tensor:
         return (features - self.mean) / self.std

@@ -12,6 +12,7 @@ from zoo.datasets.base import Batch, Dataset, Split
 from zoo.datasets.motions import MotionDataset
 from zoo.losses.base import Term
 from zoo.motion.clips import Clips
+from zoo.motion.features import to_features
 from zoo.motion.skeletons import Skeleton
 from zoo.systems.base import Phase, System
 
@@ -20,6 +21,8 @@ Motion = Tensor | np.ndarray
 
 CLIPS_AT_ONCE = 32
 PREVIEW_CLIPS = 4
+LARGEST_BODY = 10.0
+"""In metres, between any two joints."""
 
 
 class MotionSystem(System):
@@ -36,7 +39,18 @@ class MotionSystem(System):
             raise ArgumentError("type", "this system trains on motions, which the data set does not hold.")
         for name, mine in {"skeleton": self.skeleton.name, "fps": self.fps}.items():
             if mine != (theirs := getattr(data, name)):
-                raise ZooError(f"its tokeniser has the {name} {mine}, but the data has {theirs}. Make them agree.")
+                raise ZooError(f"it has the {name} {mine}, but the data has {theirs}. Make them agree.")
+
+    def chunks(self, n: int, first: int = 0) -> list[range]:
+        return in_chunks(n, first)
+
+    def features_of(self, joints: Tensor) -> Tensor:
+        """A row for every frame. Features hold the step to the next frame, so the last one is extrapolated."""
+        if not joints.isfinite().all():
+            raise ZooError("The motion holds NaN or infinite values.")
+        if (span := float(torch.cdist(joints[0], joints[0]).max())) > LARGEST_BODY:
+            raise ZooError(f"The body spans {span:.0f} metres. Give joint positions in metres, not centimetres.")
+        return to_features(torch.cat([joints, 2 * joints[-1:] - joints[-2:][:1]]), self.skeleton, self.fps)
 
     def clips(self, joints: Sequence[Tensor], captions: Sequence[str] = ()) -> Clips:
         return Clips([each.cpu() for each in joints], self.skeleton, self.fps, captions)

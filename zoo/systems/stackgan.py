@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from zoo.architectures.critics import CriticFactory
 from zoo.architectures.stackgan import Discriminators, TreeGenerator
 from zoo.architectures.text import TextEncoder
+from zoo.conditioners.base import Label
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import Default
@@ -21,7 +22,6 @@ from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems.collapse import relative_variety
 from zoo.systems.images import LatentGenerator
-from zoo.systems.labels import Label
 from zoo.systems.tensors import Tensors, published
 
 STOCK = 256

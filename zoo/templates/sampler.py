@@ -5,7 +5,7 @@ from torch import Tensor
 
 from zoo.core.catalogue import register
 from zoo.samplers.base import Noise, Sampler, Spacing, State
-from zoo.schedules.base import NoiseSchedule
+from zoo.schedules.base import GaussianSchedule
 
 
 @register("sampler", "my_name", example={"steps": 4})
@@ -15,6 +15,6 @@ class MyName(Sampler):
     def __init__(self, *, steps: PositiveInt | None = 20, spacing: Spacing = "uniform", clip: bool = True) -> None:
         super().__init__(steps=steps, spacing=spacing, clip=clip)
 
-    def step(self, schedule: NoiseSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
+    def step(self, schedule: GaussianSchedule, now: State, s: int, before: State | None, noise: Noise) -> Tensor:
         implied = schedule.convert(now.x0, "x0", "noise", now.x, now.t)
         return schedule.diffuse(now.x0, s, implied)

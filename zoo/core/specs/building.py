@@ -10,7 +10,7 @@ from zoo.core.markers import Interface
 from zoo.core.runtime.host import float32_by_default
 from zoo.core.runtime.memory import TooLargeError, is_exhaustion, within_memory
 from zoo.core.runtime.randomness import seeded
-from zoo.core.specs.models import Node, Slot, fits, stages_of
+from zoo.core.specs.models import Node, stages_of, summary
 from zoo.core.specs.resolving import Resolved, resolve_entry
 
 
@@ -82,19 +82,25 @@ def _build_stages(resolved: Resolved, problems: list[Problem]) -> dict[str, Any]
     for name, (_, required) in wanted.items():
         if required and name not in given:
             problems.append(resolved.problem(("stages", name), "the system needs this stage. Add its spec."))
-    for name, stage in given.items():
+    for name in given:
         if name not in wanted:
             message = f"the system takes no such stage. {suggest(name, wanted)}"
             problems.append(resolved.problem(("stages", name), message))
-        elif not fits(stage.system.__component__, wanted[name][0]):
-            message = f"this system does not suit the stage. Choose from: {', '.join(Slot(wanted[name][0]).members())}."
-            problems.append(resolved.problem(("stages", name, "system", "type"), message))
         else:
             try:
-                stages[name] = _build_parts(resolved.stage(name)).system.freeze()
+                stages[name] = _build_stage(resolved, name, wanted[name][0])
             except SpecError as error:
                 problems += error.problems
     return None if problems else stages
+
+
+def _build_stage(resolved: Resolved, name: str, wanted: Interface) -> Any:
+    """Only a built system tells whether it suits, since a family's abilities follow from its space."""
+    system = _build_parts(resolved.stage(name)).system
+    if not isinstance(system, wanted.base or object):
+        message = f"this system does not suit the stage, which takes: {summary(wanted.base or object)}"
+        raise SpecError([resolved.problem(("stages", name, "system", "type"), message)])
+    return system.freeze()
 
 
 @dataclass

@@ -18,12 +18,12 @@ def portable(spec: Spec) -> dict[str, Any]:
     def is_local(model: type[BaseModel], name: str, value: Any) -> bool:
         return is_location(model, name) and isinstance(value, str) and not value.startswith(HUB_PREFIX)
 
-    values = spec.model_dump(mode="json")
+    values = _without(spec, lambda model, name: False)
     for _, model, entry in objects(Spec, values):
         if model is Spec:
             entry["loggers"] = {}
         for name, field in model.model_fields.items():
-            if is_local(model, name, entry[name]):
+            if is_local(model, name, entry.get(name)):
                 # Where a location is a must, its last part stays, as a hint and a place to look.
                 entry[name] = None if field.default is None else Path(entry[name]).name
     return values
@@ -35,12 +35,12 @@ def essential(spec: Spec) -> dict[str, Any]:
 
 
 def binding(spec: Spec) -> dict[str, Any]:
-    """The architectures of a system, as far as fine-tuning must keep them, by parameter name."""
+    """The networks and the space of a system, as far as fine-tuning must keep them, by parameter name."""
     system = _without(spec, lambda model, name: is_location(model, name) or _marked(model, name, Mark.ADJUSTABLE))[
         "system"
     ]
     kinds = {name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system}
-    return {name: value for name, value in system.items() if kinds[name] == "architecture"}
+    return {name: value for name, value in system.items() if kinds[name] in ("architecture", "conditioner", "space")}
 
 
 def _marked(model: type[BaseModel], name: str, mark: Mark) -> bool:
@@ -50,7 +50,7 @@ def _marked(model: type[BaseModel], name: str, mark: Mark) -> bool:
 def _without(spec: Spec, is_dropped: Callable[[type[BaseModel], str], bool]) -> dict[str, Any]:
     values = spec.model_dump(mode="json")
     for _, model, entry in objects(Spec, values):
-        for name in model.model_fields:
-            if is_dropped(model, name):
+        for name, field in model.model_fields.items():
+            if is_dropped(model, name) or (_marked(model, name, Mark.ADDED) and entry[name] == field.default):
                 del entry[name]
     return values

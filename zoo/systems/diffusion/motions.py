@@ -1,0 +1,37 @@
+"""Gaussian diffusion of motions."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from zoo.architectures.base import FrameDenoiser
+from zoo.architectures.sequences import Layout
+from zoo.core.errors import ArgumentError
+from zoo.core.runtime.randomness import SampleNoise
+from zoo.datasets.base import Batch
+from zoo.spaces.base import MotionSpace
+from zoo.systems.diffusion.family import Diffusion, Known
+from zoo.systems.motion_family import Given, MotionGenerator, Order
+
+
+class MotionDiffusion(Diffusion, MotionGenerator):
+    models = MotionSpace
+    space: MotionSpace
+
+    def check_denoiser(self) -> None:
+        if not isinstance(self.denoiser, FrameDenoiser):
+            raise ArgumentError("denoiser.type", "this network denoises images, and the space holds motions.")
+
+    def draw_chunk(self, request: Batch | None, order: Order, given: Sequence[Given]) -> list[Tensor]:
+        layout, known = Layout(order.lengths, self.device), None
+        if given:
+            features = torch.cat([self.features_of(joints) for joints, _ in given]).to(self.device)
+            # A frame's features hold the step to the next frame, so both must be kept.
+            kept = torch.cat([kept & torch.cat([kept[1:], kept[-1:]]) for _, kept in given])
+            known = Known(self.space.encode(features), kept[:, None].to(self.device))
+        noise = SampleNoise(order.seed, order.numbers, (self.max_frames, *self.space.shape), self.device)
+        denoise = self.estimator(self.embedded(request), order.guidance, layout, known)
+        (last,) = deque(self.walk(order.sampler, denoise, lambda: layout.pack(noise())), maxlen=1)
+        return layout.split(self.space.decode(last.x))
