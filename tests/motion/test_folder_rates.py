@@ -9,7 +9,9 @@ from tests.motion.bodies import mixamo, walk
 from tests.motion.test_motion_sets import contents, data  # noqa: F401
 from zoo.cli.motions import MotionWriter
 from zoo.core.errors import ZooError
+from zoo.core.specs.resolving import resolve
 from zoo.datasets.gaits import Gaits
+from zoo.datasets.motion_folder import MotionFolder
 from zoo.motion.clips import Clips
 from zoo.motion.features import to_features
 from zoo.motion.skeletons import HUMANML3D
@@ -71,3 +73,20 @@ def test_a_run_keeps_the_table_as_it_first_read_it(data):
     dataset = data({"a.npy": walk(101), "captions.csv": "file,onset,offset,text\na,0,2,a\ufffd\ufffdwalk"}, holdout=0)
     assert contents(dataset.split("train")) == {"a@0-2": (39, "a walk")}
     assert contents(dataset.formerly().split("train")) == {"a": (100, "a walk")}
+
+
+@pytest.mark.parametrize(
+    ("spec", "overrides", "fps"),
+    [
+        ("specs/m2dm_small.json", {}, 20),
+        ("specs/m2dm_small.json", {"data.skeleton": "kit_ml"}, 12.5),
+        ("specs/quick/m2dm.json", {"data.skeleton": "kit_ml"}, 12.5),
+        ("specs/m2dm_kit.json", {}, 12.5),
+        ("specs/m2dm_kit.json", {"data.fps": 30}, 30),
+        ({"extends": "specs/quick/m2dm.json", "data": {"fps": 30}}, {}, 30),
+    ],
+)
+def test_a_folder_has_its_skeleton_s_rate_unless_one_is_written(spec, overrides, fps):
+    resolved = resolve(spec, overrides, "motion_folder:takes").spec
+    assert resolved.data.fps == resolved.stages["tokenizer"].system.fps == fps
+    assert MotionFolder(skeleton="kit_ml").fps == 12.5

@@ -1,6 +1,6 @@
 """What a signature can say about a parameter beyond its type, through `typing.Annotated`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,6 +13,13 @@ class Default:
     """A default that only a spec can supply: a reference such as "${data.size}", or a component."""
 
     value: Any
+
+
+@dataclass(frozen=True)
+class Derived:
+    """In a spec, null becomes what follows from the entry's earlier parameters, so that references can copy it."""
+
+    value: Callable[[Mapping[str, Any]], Any]
 
 
 class Mark(Enum):

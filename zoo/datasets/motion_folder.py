@@ -1,16 +1,17 @@
 """A user's own motions."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import PositiveFloat, PositiveInt
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ZooError, listed
-from zoo.core.markers import Fraction
+from zoo.core.markers import Derived, Fraction
 from zoo.core.runtime.progress import note, progress
 from zoo.datasets import former
 from zoo.datasets.base import EmptySplitError, SplitName
@@ -24,11 +25,16 @@ from zoo.datasets.sources import stamp
 from zoo.motion.importing import Recording, Up, bvh_beside, check_rate, read_recording, up_axis, with_y_up
 from zoo.motion.joint_maps import JointMap
 from zoo.motion.resampling import interpolated, resample
-from zoo.motion.skeletons import SKELETONS, SkeletonName
+from zoo.motion.skeletons import HUMANML3D, SKELETONS, SkeletonName
 
 SLACK_SECONDS = 1.0
 """How far a caption may run past the end of its take."""
 TAKES_FOR_UP = 12
+
+
+def _own_rate(entry: Mapping[str, Any]) -> float:
+    """A misspelt skeleton is reported in its own place."""
+    return next((each for each in SKELETONS.values() if each.name == entry["skeleton"]), HUMANML3D).fps
 
 
 @register("dataset", "motion_folder")
@@ -41,6 +47,7 @@ class MotionFolder(MotionDataset):
 
     Args:
         root: The folder, or a tar or zip archive.
+        fps: Frames per second of the delivered clips; null takes the skeleton's, 20 or 12.5.
         source_fps: The frame rate of arrays that have no BVH file beside them; null takes the skeleton's.
         joint_map: For BVH: "cmu", "mixamo", or the file's name for some or all joints; null takes the map that fits.
         unit: Metres per unit of length in the files; null judges by the length of the legs.
@@ -55,7 +62,7 @@ class MotionFolder(MotionDataset):
         *,
         root: Path | None = None,
         skeleton: SkeletonName = "humanml3d",
-        fps: Rate = 20.0,
+        fps: Annotated[Rate | None, Derived(_own_rate)] = None,
         min_frames: Frames = 16,
         max_frames: Frames = 196,
         window: Frames | None = None,
@@ -66,7 +73,7 @@ class MotionFolder(MotionDataset):
         up: Up | None = None,
         holdout: Fraction = 0.1,
     ) -> None:
-        super().__init__(skeleton, fps, min_frames, max_frames, window, whole_every)
+        super().__init__(skeleton, fps or SKELETONS[skeleton].fps, min_frames, max_frames, window, whole_every)
         self.root, self.holdout = root, holdout
         self.source_fps, self.joint_map, self.unit, self.up = source_fps, joint_map, unit, up
 

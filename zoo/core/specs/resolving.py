@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from zoo.core.catalogue import components
 from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
-from zoo.core.markers import HUB_PREFIX, Interface, Mark
+from zoo.core.markers import HUB_PREFIX, Derived, Interface, Mark
 from zoo.core.specs.document import ABSENT, DEFAULT, REMOVE, Document, walk
 from zoo.core.specs.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
 from zoo.core.specs.models import Model, Node, Slot, Strict, mentions, model_of, objects, stages_of
@@ -205,13 +205,19 @@ def _fill(root: type[BaseModel], document: Document) -> None:
         for name, field in model.model_fields.items():
             inner, value = (*place, name), values.get(name, ABSENT)
             default = ABSENT if field.is_required() else to_jsonable_python(field.default)
-            if value is ABSENT and default is not ABSENT:
+            if (value is ABSENT or value is None) and (derived := _derived(model, name)):
+                document.put(inner, derived.value(values), DEFAULT)
+            elif value is ABSENT and default is not ABSENT:
                 document.put(inner, default, DEFAULT)
             elif isinstance(value, dict) and isinstance(default, dict) and "type" in default.keys() - value:
                 for key in default.keys() - value:  # arguments for the default component
                     document.put((*inner, key), default[key], DEFAULT)
             elif isinstance(value, str) and is_location(model, name):
                 values[name] = _anchored(value, document.origin(inner))
+
+
+def _derived(model: type[BaseModel], name: str) -> Derived | None:
+    return next((marker for marker in model.model_fields[name].metadata if isinstance(marker, Derived)), None)
 
 
 def _anchored(location: str, origin: Origin) -> str:
@@ -223,7 +229,13 @@ def _anchored(location: str, origin: Origin) -> str:
 def data_layer(data: str, layers: list[Layer]) -> Layer:
     """What `--data [TYPE:]PATH` lays on top of some layers."""
     origin = Origin("--data")
-    below = _compose(layers, origin, []).values
-    if below.get("data") is None and below["stages"]:  # a spec with no data of its own hands it to its stages
-        below = next(iter(below["stages"].values()))
-    return Layer({"data": swap_data(below["data"] if isinstance(below.get("data"), dict) else {}, data)}, origin)
+    below = _compose(layers, origin, [])
+    place: Place = ("data",)
+    if below.values.get("data") is None and below.values["stages"]:  # a spec with no data hands it to its stages
+        place = ("stages", next(iter(below.values["stages"])), "data")
+    before = below.get(place) if isinstance(below.get(place), dict) else {}
+    entry = swap_data(before, data)
+    model = model_of(components("dataset")[entry["type"]])
+    # What nobody wrote is derived afresh, since later layers may change what it follows from.
+    stale = [name for name in entry if _derived(model, name) and below.origin((*place, name)) is DEFAULT]
+    return Layer({"data": entry | dict.fromkeys(stale)}, origin)
