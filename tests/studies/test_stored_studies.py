@@ -1,5 +1,6 @@
 """Studies that release 0.1 made. The archive is never made again."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -31,6 +32,17 @@ def test_a_stored_study_gives_its_table_without_training(stored, steps, name):
     assert table.read_text(encoding="utf-8") == before
     assert registry.study(f"{name}.json", refresh=True).table("csv") == before
     assert not steps
+
+
+def test_a_new_variant_of_a_stored_study_divides_the_data_as_the_others_did(stored, write, steps):
+    content = json.loads(Path("photos.json").read_text()) | {"variants": {"clipped": {"train.clip": 0.1}}}
+    results = registry.study(write("photos.json", content))
+    assert ([row.verdict for row in results.rows[:2]], len(steps)) == (["baseline", "one seed"], 2)
+
+
+def test_a_stored_study_is_extended(stored, steps):
+    registry.study("toy.json", overrides={"train.steps": 7})
+    assert len(steps) == 4
 
 
 def test_an_edit_after_the_upgrade_shows(stored):

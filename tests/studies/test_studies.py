@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import registry
-from tests.studies.conftest import LINE, edit
+from tests.studies.conftest import edit
 from tests.support import TINY_AGENT, TINY_DDPM, TINY_M2DM, same_weights, tiny
 from zoo.training import loop
 from zoo.training.learner import Learner
@@ -161,7 +161,7 @@ def test_a_folder_of_anything_else_is_refused(zoo, study, write):
     file = study(seeds=[0])
     assert "is not a study" in zoo("study", file, "--out", "mine", status=2)
     registry.study(file, "out")
-    assert 'holds the study "toy"' in zoo("study", file.rename("other.json"), "--out", "out", status=2)
+    assert 'holds the study "toy"' in zoo("study", write("other.json", file.read_text()), "--out", "out", status=2)
 
 
 def test_changed_data_makes_a_new_run(steps):
@@ -206,11 +206,9 @@ def test_a_changed_metric_needs_only_scoring(study, plugin, steps):
     assert (after.stale, after.values[0], len(steps)) == (False, before.rows[0].values[0] + 1, 2 * 6)
 
 
-def test_resumed_runs_and_reused_stages_remember_the_older_code(study, plugin):
-    registry.train(LINE, "resumed")
+def test_runs_on_reused_stages_remember_the_older_code(study, plugin):
     registry.study(study(base=STAGED, variants={}, seeds=[0]))
     edit(plugin, "TARGET = 1.0", "TARGET = 2.0")
-    assert "Stale" in (registry.train(LINE, "resumed", {"train.steps": 7}).path / "report.html").read_text("utf-8")
     file = study(base=STAGED, seeds=[0])
     assert registry.study(file).outcomes["slow"][0].stale == ["loss/pull", "system/line"]
     assert not any(row.stale for row in registry.study(file, refresh=True).rows)

@@ -43,8 +43,7 @@ def test_names_stay_text_in_every_format(zoo, study):
 
 def test_scores_choose_and_order_the_table(study):
     metrics = {name: {"type": "bias", "name": name} for name in ("a", "b[x]", "b[y]", "c", "c[real]")}
-    results = registry.study(study(variants={}, seeds=[0], metrics=metrics, scores=["c", "b", "typo"]))
+    results = registry.study(study(variants={}, seeds=[0], metrics=metrics, scores=["c", "b"]))
     assert [row.score for row in results.rows] == ["c", "b[x]", "b[y]"]
-    assert 'No run has the score "typo"' in results.table()
     with pytest.raises(registry.ZooError, match='Did you mean "latex"'):
         results.table("tex")

@@ -45,7 +45,7 @@ def chart(title: str, curves: Mapping[int, Sequence[Curve]]) -> Chart | None:
         return list(np.interp(at, up[[0, -1]], [BOTTOM, TOP]).round(1).tolist())
 
     return Chart(
-        title=title + " (log scale)" * bool(is_log),
+        title=f"{title} (log scale)" if is_log else title,
         lines=[(colour, list(zip(x(p[:, 0]), y(scale(p[:, 1])), strict=True))) for colour, p in lines],
         x_ticks=list(zip(x(across), (f"{step:,.0f}" for step in across), strict=True)),
         y_ticks=list(zip(y(up), (f"{value:g}" for value in (10**up if is_log else up)), strict=True)),

@@ -7,11 +7,12 @@ from zoo.core.errors import brief, dotted
 from zoo.core.specs.document import ABSENT, differences
 
 UNSHOWN = {"description", "metrics", "loggers"}
+METRICS = ("metrics",)
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
-    """Both values, as text, by dotted path. What only watches a run, such as its metrics, is left out."""
-    found = differences(_acting(before), _acting(after))
+    """Both values, as text, by dotted path. What changes no score, such as loggers and intervals, is left out."""
+    found = [*differences(_acting(before), _acting(after)), *differences(before["metrics"], after["metrics"], METRICS)]
     return {dotted(place): (_shown(old), _shown(new)) for place, old, new in found}
 
 

@@ -9,11 +9,10 @@ from zoo.core.errors import ZooError
 from zoo.core.runtime.progress import note
 from zoo.core.specs.provenance import upgraded_sources
 from zoo.studies.file import StudyLike
-from zoo.studies.folder import StudyFolder
 from zoo.studies.preflight import Preflight, prepare
 from zoo.studies.reporting import publish
 from zoo.studies.results import Results
-from zoo.studies.running import parse_shard, run_trial, share
+from zoo.studies.running import enter_stages, parse_shard, run_trial, share
 from zoo.studies.variants import lay_out
 from zoo.studies.workers import devices_for, run_in_workers
 from zoo.training.run import Run
@@ -28,8 +27,7 @@ def preflight(
     refresh: bool = False,
     dry: bool = False,
 ) -> Preflight:
-    design = lay_out(source, overrides, data)
-    return prepare(design, StudyFolder(out or Path("runs", f"study-{design.name}")), refresh=refresh, dry=dry)
+    return prepare(lay_out(source, overrides, data), out, refresh=refresh, dry=dry)
 
 
 def conduct(ready: Preflight, *, jobs: int = 1, shard: str | None = None, refresh: bool = False) -> Results:
@@ -37,7 +35,7 @@ def conduct(ready: Preflight, *, jobs: int = 1, shard: str | None = None, refres
     folder, manifest, trials = ready.folder, ready.manifest, share(ready, shard)
     devices = devices_for(ready, jobs) if jobs > 1 else []
     folder.write(manifest)
-    _follow_upgrade(ready)
+    _update_records(ready)
     if trials:
         publish(folder, manifest)  # so that an earlier table does not pass for this study's if it is killed
     if devices:
@@ -49,12 +47,18 @@ def conduct(ready: Preflight, *, jobs: int = 1, shard: str | None = None, refres
     return publish(folder, manifest)
 
 
-def _follow_upgrade(ready: Preflight) -> None:
+def _update_records(ready: Preflight) -> None:
     """Runs that another release ended keep their results. From here on, an edit to their code shows."""
-    for name, resolved in ready.specs.items():
-        run = Run(ready.folder.runs / name)
-        if name not in ready.due and (now := upgraded_sources(resolved.spec, run.record)) != run.record["sources"]:
+    folder = ready.folder
+    trials = {trial.folder: trial for each in ready.manifest.variants.values() for trial in each.trials.values()}
+    ended = {Run(folder.runs / name): ready.specs[name].spec for name in trials.keys() - ready.due.keys()}
+    stages = {Run(folder.stages / name): spec for name, spec in ready.stages.items()}
+    ended |= {run: spec for run, spec in stages.items() if run.is_complete}
+    for run, spec in ended.items():
+        if (now := upgraded_sources(spec, run.record)) != run.record["sources"]:
             run.update(sources=now)
+    for name in trials.keys() - ready.due.keys():
+        enter_stages(folder, trials[name])
 
 
 def check_launch(jobs: int, shard: str | None) -> None:

@@ -1,9 +1,10 @@
 """All that is checked and counted before any variant trains."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
 
-from zoo.core.errors import Problem, SpecError, brief, suggest
+from zoo.core.errors import Problem, SpecError, ZooError, brief
 from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.progress import note, progress
 from zoo.core.specs.document import differences
@@ -11,10 +12,15 @@ from zoo.core.specs.resolving import Resolved
 from zoo.core.specs.spec import Spec
 from zoo.core.specs.views import portable
 from zoo.studies.changes import changes
-from zoo.studies.folder import IDENTITY_LENGTH, Manifest, StudyFolder, Trial, Variant
+from zoo.studies.claiming import claim
+from zoo.studies.folder import StudyFolder
+from zoo.studies.manifest import Manifest, Trial, Variant
+from zoo.studies.names import ScoreNames, check_logged
+from zoo.studies.reusing import donor_for, folder_for, has_checkpoint, key_of
 from zoo.studies.timing import seconds_per_step
 from zoo.studies.variants import Design
 from zoo.training.cost import Cost, dry_run
+from zoo.training.lineage import began_with
 from zoo.training.plan import Plan, make_plan
 from zoo.training.run import Run
 
@@ -25,7 +31,8 @@ class Preflight:
 
     Args:
         specs: The spec of each distinct run, by folder name, seed after seed.
-        due: Those with work left.
+        stages: The spec of each stage that they train, by folder name.
+        due: The runs with work left.
         seconds: The estimated training time that is left, by variant, with each stage counted once.
         missing: In a dry run, why data that no one named could not be opened. There are no runs then.
     """
@@ -33,6 +40,7 @@ class Preflight:
     manifest: Manifest
     folder: StudyFolder
     specs: dict[str, Resolved] = field(default_factory=dict)
+    stages: dict[str, Spec] = field(default_factory=dict)
     due: dict[str, Trial] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     missing: str | None = None
@@ -42,36 +50,41 @@ def validate(design: Design) -> dict[str, Cost]:
     """Dry-runs every variant without data, and raises all that is wrong with any of them at once."""
     costs: dict[str, Cost] = {}
     problems: list[Problem] = []
-    loggable: set[str] = set()
+    variants = []
     for name in design.variants:
         try:
-            resolved = design.resolve(name, design.study.seeds[0])
-            costs[name] = dry_run(resolved)
-            loggable |= _loggable(resolved.spec)
+            variants.append(design.resolve(name, design.study.seeds[0]))
+            costs[name] = dry_run(variants[-1])
         except SpecError as error:
             problems += [_blamed(problem, name, design) for problem in error.problems if problem not in problems]
-    for name in [] if problems else design.study.logged:
-        if name.partition(".")[0] not in loggable and "/" not in name:
-            message = f"no variant logs {brief(name)}. {suggest(name, loggable)}"
-            problems.append(Problem(design.origin.name, ("logged",), message))
     if problems:
         raise SpecError(problems)
+    check_logged(design, variants)
+    names = ScoreNames(design, [resolved.spec for resolved in variants])
+    if not names.undeclared:  # or it takes data to tell
+        names.check()
     return costs
 
 
-def prepare(design: Design, folder: StudyFolder, *, refresh: bool = False, dry: bool = False) -> Preflight:
+def prepare(design: Design, out: Path | None, *, refresh: bool = False, dry: bool = False) -> Preflight:
     """Validates a study, opens its data and weights, and finds what is left to do. Writes no study folder."""
     study, costs = design.study, validate(design)
-    folder.check_fits(design.name)
-    specs = {name: design.resolve(name, study.seeds[0]).spec.model_dump(mode="json") for name in costs}
+    resolved = {name: design.resolve(name, study.seeds[0]).spec for name in costs}
+    specs = {name: spec.model_dump(mode="json") for name, spec in resolved.items()}
     variants = {
         name: Variant(changes=changes(specs[design.baseline], specs[name]), parameters=c.parameters, flops=c.flops)
         for name, c in costs.items()
     }
-    shared = study.model_dump(include={"description", "seeds", "logged", "scores"})
-    preflight = Preflight(Manifest(name=design.name, variants=variants, **shared), folder)
+    manifest = Manifest(
+        name=design.name,
+        variants=variants,
+        design=json_fingerprint([portable(spec) for spec in resolved.values()])[:16],
+        **study.model_dump(include={"description", "seeds", "logged", "scores"}),
+    )
+    folder = claim(manifest, design.file and design.file.resolve(), out)
+    preflight = Preflight(manifest, folder)
     try:
-        _Survey(design, preflight, refresh).go(costs)
+        _Survey(design, preflight, ScoreNames(design, resolved.values()), refresh).go(costs)
     except SpecError as error:
         if not dry or any(p.place[-1:] != ("data",) for p in error.problems):
             raise
@@ -85,42 +98,58 @@ def prepare(design: Design, folder: StudyFolder, *, refresh: bool = False, dry: 
 class _Survey:
     """Gives each variant its trials and its time, with one variant's weights and data in memory at a time."""
 
-    def __init__(self, design: Design, preflight: Preflight, refresh: bool) -> None:
-        self.design, self.preflight, self.refresh = design, preflight, refresh
+    def __init__(self, design: Design, preflight: Preflight, names: ScoreNames, refresh: bool) -> None:
+        self.design, self.preflight, self.names, self.refresh = design, preflight, names, refresh
         self.trials: dict[str, tuple[str, Trial]] = {}
         self.counted: set[str] = set()
+        # New runs divide the data as the study's earlier ones did, or they could not be compared.
+        self.begun = {each for path in preflight.folder.runs.glob("*-seed*") for each in began_with(Run(path))}
 
     def go(self, costs: dict[str, Cost]) -> None:
         with progress("preflight", len(costs)) as advance:
             for name, cost in costs.items():
                 self.add(name, cost)
                 advance()
+        self.names.check()
         # Seed after seed, so that a study that is cut short has whole pairs.
         seeds, specs = self.design.study.seeds, self.preflight.specs
         self.preflight.specs = dict(sorted(specs.items(), key=lambda item: seeds.index(item[1].spec.seed)))
 
     def add(self, name: str, cost: Cost) -> None:
         preflight, variant, seeds = self.preflight, self.preflight.manifest.variants[name], self.design.study.seeds
-        first = make_plan(self.design.resolve(name, seeds[0]))
+        first = make_plan(self.design.resolve(name, seeds[0]), begun=self.begun)
         if first.ready:
             raise SpecError([first.resolved.problem(("system",), "it comes with its weights, so nothing trains.")])
         first.device()
         due = []
         for seed in seeds:
-            plan = _reseeded(first, self.design.resolve(name, seed))
-            stored = portable(plan.spec)
-            key = plan.identity[:IDENTITY_LENGTH] + json_fingerprint(stored["system"])[:4]
+            plan = _reseeded(first, self.design.resolve(name, seed), self.begun)
+            metrics, key = json_fingerprint(portable(plan.spec)["metrics"]), key_of(plan, with_metrics=False)
+            if key in self.trials and self.trials[key][1].metrics != metrics:
+                key = key_of(plan, with_metrics=True)
             if key in self.trials:
                 variant.same_as, variant.trials[seed] = self.trials[key]
                 continue
-            folder = preflight.folder.folder_for(name, seed, key)
-            trial = Trial(folder=folder, identity=plan.identity, metrics=json_fingerprint(stored["metrics"]))
-            self.trials[key], variant.trials[seed], preflight.specs[folder] = (name, trial), trial, plan.resolved
+            trial = self.trial(name, plan, key, metrics)
+            self.trials[key], variant.trials[seed] = (name, trial), trial
             if (outcome := preflight.folder.outcome(trial)).is_due(self.refresh):
-                preflight.due[folder] = trial
-                due.append((plan, outcome.run))
+                preflight.due[trial.folder], run = trial, outcome.run
+                if not (self.refresh and outcome.stale):
+                    _check_scorable(run)
+                due.append((plan, run if run.has_progress else donor_for(preflight.folder, plan) or run))
+        self.names.learn(first, preflight.folder.outcome(variant.trials[seeds[0]]))
         speeds: dict[int, float] = {}
         preflight.seconds[name] = sum(self.seconds(plan, run, first, cost, speeds) for plan, run in due)
+
+    def trial(self, variant: str, plan: Plan, key: str, metrics: str) -> Trial:
+        """Finds a plan its run folder, and enters its spec and its stages'."""
+        preflight, stages = self.preflight, _stages(plan)
+        folder = folder_for(preflight.folder, variant, plan, key, preflight.specs)
+        preflight.specs[folder] = plan.resolved
+        preflight.stages |= {name: stage.spec for name, stage in stages.items()}
+        data = sorted({each.split.fingerprint for each in (plan, *stages.values()) if each.split is not None})
+        steps = plan.spec.train.steps
+        return Trial(folder=folder, identity=plan.identity, metrics=metrics, steps=steps, stages=[*stages], data=data)
 
     def seconds(self, plan: Plan, run: Run, timed: Plan, cost: Cost, speeds: dict[int, float]) -> float:
         """The time left in a run and in its stages, at the speed of `timed`, the same under the first seed."""
@@ -141,18 +170,29 @@ class _Survey:
         return total + steps * speeds[id(timed)]
 
 
-def _reseeded(plan: Plan, resolved: Resolved) -> Plan:
+def _reseeded(plan: Plan, resolved: Resolved, begun: Collection[str]) -> Plan:
     """A plan for its identity alone. Data and weights are opened again only if the seed has a say in them."""
     places = [place for place, _, _ in differences(plan.spec.model_dump(), resolved.spec.model_dump())]
     if any(place[-1] != "seed" or "data" in place for place in places):
-        return make_plan(resolved)
-    stages = {name: _reseeded(stage, resolved.stage(name)) for name, stage in plan.stages.items()}
+        return make_plan(resolved, begun=begun)
+    stages = {name: _reseeded(stage, resolved.stage(name), begun) for name, stage in plan.stages.items()}
     return replace(plan, resolved=resolved, stages=stages)
 
 
-def _loggable(spec: Spec) -> set[str]:
-    system: Any = spec.system.__component__.product
-    return {*getattr(spec.system, "losses", ()), *system.tensors.logged}
+def _check_scorable(run: Run) -> None:
+    """Refuses work that would cost a finished run the scores that it has."""
+    if run.is_complete and not run.weights.exists() and not has_checkpoint(run):
+        advice = "Put them back, restore the study's metrics, or delete that folder to train it again."
+        raise ZooError(f"{run.path} cannot be scored again, since its weights and checkpoints are gone. {advice}")
+
+
+def _stages(plan: Plan) -> dict[str, Plan]:
+    """Those that are trained for it, at any depth, by folder name."""
+    found: dict[str, Plan] = {}
+    for name, stage in plan.stages.items():
+        if not stage.ready:
+            found |= _stages(stage) | {f"{name}-{stage.identity}": stage}
+    return found
 
 
 def _blamed(problem: Problem, variant: str, design: Design) -> Problem:

@@ -13,10 +13,13 @@ from zoo.core.specs.provenance import changed_sources
 from zoo.reports.charts import Chart, chart
 from zoo.reports.page import SIGNATURE, Page, Table
 from zoo.studies.changes import changes
-from zoo.studies.folder import Manifest, StudyFolder
-from zoo.studies.results import Results, final_scores, read_results
+from zoo.studies.folder import StudyFolder
+from zoo.studies.manifest import Manifest
+from zoo.studies.outcomes import collapse_of
+from zoo.studies.results import Results, read_results
+from zoo.studies.scores import final_scores, titles
 from zoo.studies.tables import FORMATS, HEADER, blocks
-from zoo.training.run import Run
+from zoo.training.run import Run, preview_parts
 
 REPORT = "report.html"
 PICTURED_SEEDS = 3
@@ -76,7 +79,9 @@ def _study_page(results: Results) -> Page:
     for seed in manifest.seeds[:PICTURED_SEEDS]:
         previews = _galleries({name: each[seed].run for name, each in results.outcomes.items()})
         galleries |= {f"{title}, seed {seed}": pictures for title, pictures in previews.items()}
-    named = {f"{name}, seed {seed}": o.run for name, each in results.outcomes.items() for seed, o in each.items()}
+    named = {f"{name}, seed {seed}": o for name, each in results.outcomes.items() for seed, o in each.items()}
+    states: dict[str, str] = {name: outcome.state for name, outcome in named.items() if outcome.trouble}
+    records = _records({name: outcome.run for name, outcome in named.items()}, states)
     protocols: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in results.rows:
         if row.protocol:
@@ -88,7 +93,10 @@ def _study_page(results: Results) -> Page:
     return Page(
         title=manifest.name,
         description=manifest.description,
-        alerts=[note for note in results.notes if note.startswith("Stale")],
+        alerts=[
+            *(f"Left out: {name}: {outcome.trouble}." for name, outcome in named.items() if outcome.trouble),
+            *(note for note in results.notes if note.startswith("Stale")),
+        ],
         tables=[
             Table("Results", HEADER, blocks(results), results.notes),
             Table("Variants", ("variant", "parameters", "GFLOP a step", "changes", "from", "to"), variants),
@@ -96,7 +104,7 @@ def _study_page(results: Results) -> Page:
         legend=list(runs),
         charts=_charts(list(runs.values())),
         galleries=galleries,
-        details=[Table("Protocols", ("score", "variants", "protocol"), [measured]), *_records(named)],
+        details=[Table("Protocols", ("score", "variants", "protocol"), [measured]), *records],
     )
 
 
@@ -105,10 +113,13 @@ def _runs_page(runs: list[Run]) -> Page:
     named = {run.path.resolve().relative_to(parent).as_posix(): run for run in runs}
     stale = {name: changed for name, run in named.items() if (changed := changed_sources(run.record))}
     scores: dict[str, list[tuple[str, ...]]] = defaultdict(list)
-    for name, run in named.items():
-        for label, score in final_scores(run).items():
-            figure = score.figure + " (stale)" * (name in stale)
-            scores[label].append((label, name, figure, _protocol(score.protocol), "; ".join(score.caveats)))
+    final = {name: final_scores(run) for name, run in named.items()}
+    called = titles(final.values())
+    for name, found in final.items():
+        for label, score in found.items():
+            figure, title = f"{score.figure} (stale)" if name in stale else score.figure, called[label]
+            scores[title].append((title, name, figure, _protocol(score.protocol), "; ".join(score.caveats)))
+    collapses = {name: collapse_of(run) or run.record.get("stage_collapse") for name, run in named.items()}
     # Only figures of one protocol stand together.
     alike = [[row for row in rows if row[3] == text] for rows in scores.values() for text in {r[3]: 0 for r in rows}]
     specs = {name: run.record["spec"] for name, run in named.items() if "spec" in run.record}
@@ -123,9 +134,12 @@ def _runs_page(runs: list[Run]) -> Page:
     return Page(
         title=", ".join(named),
         description=first.get("description", "") if len(named) == 1 else "",
-        alerts=[f"Stale: {name} used other code for {', '.join(labels)}." for name, labels in stale.items()],
+        alerts=[
+            *(f"{name}: {collapse}." for name, collapse in collapses.items() if collapse),
+            *(f"Stale: {name} used other code for {', '.join(labels)}." for name, labels in stale.items()),
+        ],
         tables=[
-            *_records(named),
+            *_records(named, {}),
             Table("Scores", ("score", "run", "value", "protocol", "caveats"), alike),
         ],
         legend=list(named),
@@ -135,11 +149,14 @@ def _runs_page(runs: list[Run]) -> Page:
     )
 
 
-def _records(runs: Mapping[str, Run]) -> list[Table]:
+def _records(runs: Mapping[str, Run], states: Mapping[str, str]) -> list[Table]:
+    """`states` stand in place of the runs' own."""
     facts, warnings = [], []
     for name, run in runs.items():
         record = run.record
-        status = record.get("status", "not started") + ", stale" * bool(changed_sources(record))
+        status = states.get(name) or record.get("status", "not started")
+        if changed_sources(record):
+            status += ", stale"
         facts.append((name, status, *(str(record.get(key, "")) for key in ("step", "device", "precision", "identity"))))
         warnings += [(name, str(row["step"]), row["warning"]) for row in run.metrics if "warning" in row]
         if run.status in ("diverged", "failed") and "error" in record:
@@ -173,10 +190,9 @@ def _galleries(runs: Mapping[str, Run]) -> dict[str, list[tuple[str, Path]]]:
     galleries = defaultdict(list)
     for label, run in runs.items():
         latest = {}
-        for file in sorted([*run.samples.glob("*.png"), *run.samples.glob("*.gif")], key=lambda f: f.name):
-            name, _, step = file.stem.rpartition("-")
-            if step.isdecimal():
-                latest[name + ", animated" * (file.suffix == ".gif")] = (f"{label}, step {int(step):,}", file)
+        for file in run.previews:
+            name, step = preview_parts(file)
+            latest[f"{name}, animated" if file.suffix == ".gif" else name] = (f"{label}, step {step:,}", file)
         for name, picture in latest.items():
             galleries[name].append(picture)
     return galleries

@@ -2,19 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError, brief, suggest
 from zoo.metrics.base import Score
-from zoo.studies.folder import Manifest, Outcome, StudyFolder, Variant
+from zoo.studies.folder import StudyFolder
+from zoo.studies.manifest import Manifest, Variant
+from zoo.studies.outcomes import Outcome
+from zoo.studies.scores import LOGGED, Label, final_scores, matching, titles
 from zoo.studies.statistics import Estimate, estimate
-from zoo.training.run import Run
 
 UNCLEAR = "includes zero"
 MIXED = "protocols differ"
+OTHER_DATA = "data differs"
+SURVIVORS = "survivors only"
+INCOMPLETE = "incomplete"
+FAILURES = {"diverged", "collapsed", "failed", "not finite"}
 
 
 @dataclass
@@ -27,7 +32,8 @@ class Row:
         protocol: How the values were measured, apart from their seeds.
         mean: With its 95% interval.
         difference: From the baseline, seed by seed, with its corrected 95% interval.
-        verdict: "higher" or "lower" than the baseline, "includes zero", or why there is no comparison.
+        verdict: "higher" or "lower" than the baseline, "includes zero", or why there is no such verdict.
+        lost: By seed, what became of each run that is not among the values.
     """
 
     score: str
@@ -39,6 +45,7 @@ class Row:
     mean: Estimate | None = None
     difference: Estimate | None = None
     verdict: str = ""
+    lost: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -80,14 +87,19 @@ def read_results(folder: StudyFolder, manifest: Manifest) -> Results:
         name: {seed: final_scores(o.run, manifest.logged) for seed, o in runs.items() if o.state == "finished"}
         for name, runs in outcomes.items()
     }
-    found = list(dict.fromkeys(label for runs in scores.values() for run in runs.values() for label in run))
+    named = titles(run for runs in scores.values() for run in runs.values())
     notes: list[str] = []
     rows, pairs = [], []
-    labels = _chosen(found, manifest.scores, notes)
-    for label in labels or ["(no scores)"]:
-        block = [_row(label, name, outcomes[name], scores[name], notes) for name in manifest.variants]
+    for title in _chosen(named, manifest.scores, notes) or ["(no scores)"]:
+        block = [_row(title, name, outcomes[name], _titled(title, named, scores[name]), notes) for name in outcomes]
         rows += block
-        pairs += [(row, gaps) for row in block[1:] if (gaps := _paired(row, block[0], manifest, notes))]
+        metrics = {label.metric for label in named if named[label] == title}
+        for row in block[1:]:
+            if reason := _obstacle(row, block[0], manifest.variants[row.variant], outcomes, metrics, notes):
+                row.verdict = row.verdict or reason
+            else:
+                row.verdict = row.verdict or _reservation(row, block[0])
+                pairs.append((row, [row.values[seed] - block[0].values[seed] for seed in _pairs(row, block[0])]))
         block[0].verdict = block[0].verdict or "baseline"
     comparisons = sum(len(gaps) > 1 for _, gaps in pairs)
     for row, gaps in pairs:
@@ -97,48 +109,40 @@ def read_results(folder: StudyFolder, manifest: Manifest) -> Results:
     return Results(folder.path, manifest, outcomes, rows, comparisons, list(dict.fromkeys(notes)))
 
 
-def final_scores(run: Run, logged: Iterable[str] = ()) -> dict[str, Score]:
-    """The scores of a run's last step, and the named values of its last logged row."""
-    step = run.record.get("step")
-    last = [row for row in run.metrics if row["step"] == step]
-    counts = Counter(row["name"] for row in last if "metric" in row)
-    scores = {}
-    for row in last:
-        if "metric" in row:
-            label = row["name"] if counts[row["name"]] == 1 else f"{row['metric']}: {row['name']}"
-            scores[label] = Score(label, row["value"], row["protocol"], row["error"], tuple(row["caveats"]))
-        else:
-            scores |= {name: Score(name, row[name], {}) for name in logged if name in row}
-    return scores
+def _chosen(named: dict[Label, str], wanted: list[str] | None, notes: list[str]) -> list[str]:
+    """The titles of the table's blocks. A logged value was asked for by name, so it always has one."""
+    labels = list(named)
+    if wanted is not None and named:
+        for name in [name for name in wanted if not matching(name, named)]:
+            notes.append(f"No run has the score {brief(name)}. They have: {'; '.join(dict.fromkeys(named.values()))}.")
+        labels = [label for name in wanted for label in matching(name, named)]
+        labels += [label for label in named if label.metric == LOGGED]
+    return list(dict.fromkeys(named[label] for label in labels))
 
 
-def _chosen(found: list[str], wanted: list[str] | None, notes: list[str]) -> list[str]:
-    if wanted is None or not found:
-        return found
-    matches = {name: [name] if name in found else [s for s in found if s.startswith(f"{name}[")] for name in wanted}
-    for name in [name for name in wanted if not matches[name]]:
-        notes.append(f"No run has the score {brief(name)}. They have: {'; '.join(found)}.")
-    return list(dict.fromkeys(label for labels in matches.values() for label in labels))
+def _titled(title: str, named: dict[Label, str], runs: dict[int, dict[Label, Score]]) -> dict[int, Score | None]:
+    return {seed: next((s for label, s in run.items() if named[label] == title), None) for seed, run in runs.items()}
 
 
 def _row(
-    label: str, variant: str, outcomes: dict[int, Outcome], runs: dict[int, dict[str, Score]], notes: list[str]
+    label: str, variant: str, outcomes: dict[int, Outcome], runs: dict[int, Score | None], notes: list[str]
 ) -> Row:
-    scored = {seed: scores[label] for seed, scores in runs.items() if label in scores}
-    kept = {seed: score for seed, score in scored.items() if math.isfinite(score.value)}
-    lost = Counter(
-        "not finite" if seed in scored else "not scored" if seed in runs else outcome.state
+    kept = {seed: score for seed, score in runs.items() if score and math.isfinite(score.value)}
+    lost = {
+        seed: "not finite" if runs.get(seed) else "not scored" if seed in runs else outcome.state
         for seed, outcome in outcomes.items()
         if seed not in kept
-    )
+    }
     stale = any(outcome.stale for outcome in outcomes.values())
     status = [f"{len(kept)} of {len(outcomes)}" if lost else str(len(kept))]
-    status += [f"{count} {state}" for state, count in lost.items()] + ["stale"] * stale
-    row = Row(label, variant, ", ".join(status), {seed: score.value for seed, score in kept.items()}, stale=stale)
+    status += [f"{count} {state}" for state, count in Counter(lost.values()).items()]
+    status += ["stale"] if stale else []
+    values = {seed: score.value for seed, score in kept.items()}
+    row = Row(label, variant, ", ".join(status), values, stale=stale, lost=lost)
     notes += [f"{label}: {caveat}." for score in kept.values() for caveat in score.caveats]
     protocols = [{key: value for key, value in s.protocol.items() if key != "seed"} for s in kept.values()]
     if not kept:
-        row.verdict = "failed" if lost.keys() & {"diverged", "failed", "not finite"} else "no result"
+        row.verdict = "failed" if FAILURES.intersection(lost.values()) else "no result"
     elif keys := _differing(protocols):
         row.verdict = MIXED
         notes.append(f"{label}: the seeds of {brief(variant)} differ in {', '.join(keys)}, so they have no mean.")
@@ -148,24 +152,46 @@ def _row(
     return row
 
 
-def _paired(row: Row, baseline: Row, manifest: Manifest, notes: list[str]) -> list[float]:
-    """The differences from the baseline under each seed that both have. If there are none, the verdict says why."""
-    variant = manifest.variants[row.variant]
+def _pairs(row: Row, baseline: Row) -> list[int]:
+    return [seed for seed in row.values if seed in baseline.values]
+
+
+def _obstacle(
+    row: Row,
+    baseline: Row,
+    variant: Variant,
+    outcomes: dict[str, dict[int, Outcome]],
+    metrics: set[str],
+    notes: list[str],
+) -> str | None:
+    """Why a row has no difference from the baseline, if it has none. `metrics` are those that give its score."""
     if row.mean is None:
-        return []
-    gaps = [value - baseline.values[seed] for seed, value in row.values.items() if seed in baseline.values]
+        return row.verdict
     if variant.same_as:
-        reason = f"same as {variant.same_as}"
-    elif baseline.mean is None or not gaps:
-        reason = "no baseline"
-    elif keys := [key for key in _differing([row.protocol, baseline.protocol]) if key not in _ablated(variant)]:
-        reason = MIXED
-        notes.append(f"{row.score}: {brief(row.variant)} and the baseline differ in {', '.join(keys)}.")
-    else:
-        row.verdict = "stale" if baseline.stale else row.verdict
-        return gaps
-    row.verdict = row.verdict or reason
-    return []
+        return f"same as {variant.same_as}"
+    if baseline.mean is None or not (seeds := _pairs(row, baseline)):
+        return "no baseline"
+    keys = [key for key in _differing([row.protocol, baseline.protocol]) if key not in _ablated(variant)]
+    settings = [path for path in variant.changes if path.startswith(tuple(f"metrics.{name}." for name in metrics))]
+    if keys or settings:
+        notes.append(f"{row.score}: {brief(row.variant)} and the baseline differ in {', '.join(keys or settings)}.")
+        return MIXED
+    # A score that names the data that it was measured on has passed above, whatever the training data.
+    mine, theirs = outcomes[row.variant], outcomes[baseline.variant]
+    if "data" not in row.protocol and any(mine[seed].data != theirs[seed].data for seed in seeds):
+        notes.append(f"{row.score}: {brief(row.variant)} and the baseline were scored on different data.")
+        return OTHER_DATA
+    return None
+
+
+def _reservation(row: Row, baseline: Row) -> str:
+    """Why a difference earns no verdict, if it earns none."""
+    lost = {*row.lost.values(), *baseline.lost.values()}
+    if baseline.stale:
+        return "stale"
+    if lost & FAILURES:
+        return SURVIVORS
+    return INCOMPLETE if lost else ""
 
 
 def _ablated(variant: Variant) -> set[str]:
@@ -198,13 +224,12 @@ def _method(comparisons: int, manifest: Manifest) -> list[str]:
 
 def _troubles(outcomes: dict[str, dict[int, Outcome]]) -> list[str]:
     runs = [(name, seed, outcome) for name, each in outcomes.items() for seed, outcome in each.items()]
-    notes = [
-        f"{brief(name)}, seed {seed}: {' '.join(outcome.record.get('error', outcome.state).split()).split('. ')[0]}."
-        for name, seed, outcome in runs
-        if outcome.state in ("diverged", "failed")
-    ]
+    notes = [f"{brief(name)}, seed {seed}: {outcome.trouble}." for name, seed, outcome in runs if outcome.trouble]
     if notes:
-        notes.append("Means and differences leave failed runs out, which flatters their variants.")
+        notes.append("Means and differences leave those runs out, which may flatter the rest, so they get no verdict.")
+    releases = sorted({each.record["versions"]["speczoo"] for _, _, each in runs if "versions" in each.record})
+    if len(releases) > 1:
+        notes.append(f"The runs come from speczoo {' and '.join(releases)}. Its changelog says where results differ.")
     if changed := sorted({label for _, _, outcome in runs for label in outcome.stale}):
         notes.append(f"Stale: these runs used other code for {', '.join(changed)}. Renew them with --refresh.")
     return notes

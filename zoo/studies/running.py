@@ -1,7 +1,6 @@
 """Trains a study's runs, one after another."""
 
 import re
-import shutil
 import time
 import traceback
 from pathlib import Path
@@ -9,14 +8,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from zoo.core.errors import ZooError
-from zoo.core.runtime.files import atomic
 from zoo.core.runtime.progress import note
 from zoo.core.specs.provenance import changed_sources, sources
 from zoo.core.specs.resolving import Resolved
 from zoo.core.specs.spec import Spec
-from zoo.studies.folder import StudyFolder, Trial
+from zoo.studies.folder import StudyFolder
+from zoo.studies.manifest import Trial
+from zoo.studies.outcomes import collapse_of
 from zoo.studies.preflight import Preflight
 from zoo.studies.reporting import write_run_report
+from zoo.studies.reusing import donor_for, take_over, why_afresh
 from zoo.training import loop
 from zoo.training.plan import Plan, make_plan
 from zoo.training.run import Run
@@ -44,14 +45,17 @@ def run_trial(folder: StudyFolder, trial: Trial, resolved: Resolved, group: str,
         if not outcome.is_due(refresh):  # another job got there first
             return
         try:
-            plan = make_plan(resolved, run)
+            plan = make_plan(resolved, run, trial.data)
             if plan.identity != trial.identity:
                 raise ZooError("Its data or weights changed after the study started. Start the study again.")
             if refresh:
                 _retire_stale(plan, run, folder.stages)
-            if not run.has_progress:
-                _take_over_weights(folder, trial, run)
-            if refresh and run.status == "finished" and changed_sources(run.record):
+            if not run.path.exists():
+                if donor := donor_for(folder, plan):
+                    take_over(donor, plan, run)
+                elif reason := why_afresh(folder, plan):
+                    note(reason)
+            if refresh and run.is_complete and changed_sources(run.record):
                 run.update(status="interrupted")  # only its metrics' code changed: this has it scored again
             loop.train(plan, run.path, folder.stages, group=group)
         except Exception as error:
@@ -59,7 +63,16 @@ def run_trial(folder: StudyFolder, trial: Trial, resolved: Resolved, group: str,
             note(f"{trial.folder} failed: {error if expected else traceback.format_exc()}")
             status = "diverged" if isinstance(error, loop.DivergedError) else "failed"
             record_failure(run, resolved.spec, status, str(error) if expected else repr(error))
+        enter_stages(folder, trial)
         write_run_report(run)
+
+
+def enter_stages(folder: StudyFolder, trial: Trial) -> None:
+    """Puts the collapse of a stage in the record of the run that is built on it, which outlives the stage's folder."""
+    run = Run(folder.runs / trial.folder)
+    for name in trial.stages:
+        if (collapse := collapse_of(Run(folder.stages / name))) and "stage_collapse" not in run.record:
+            run.update(stage_collapse=f'in the stage "{name.rpartition("-")[0]}", {collapse}')
 
 
 def record_failure(run: Run, spec: Spec, status: str, error: str) -> None:
@@ -79,17 +92,3 @@ def _retire_stale(plan: Plan, run: Run, stages: Path) -> None:
         target.parent.mkdir(exist_ok=True)
         run.path.rename(target)
         note(f"Moved the stale run to {target}")
-
-
-def _take_over_weights(folder: StudyFolder, trial: Trial, run: Run) -> None:
-    """Copies a finished run of the same identity, so that a variant that only samples differently is only scored."""
-    for donor in folder.with_identity(trial.identity):
-        is_usable = donor.status == "finished" and any(donor.path.glob("checkpoints/*"))
-        if is_usable and not changed_sources(donor.record, ["trained"]) and not run.path.exists():
-            with atomic(run.path) as draft:
-                shutil.copytree(donor.path / "checkpoints", draft / "checkpoints")
-                copy = Run(draft)
-                copy.update(**{k: v for k, v in donor.record.items() if k not in ("status", "id", "loggers")})
-                for row in donor.metrics:
-                    if "metric" not in row:
-                        copy.log(row)

@@ -99,7 +99,9 @@ def to_json(results: Results) -> str:
         "baseline": manifest.baseline,
         "variants": variants,
         "comparisons": results.comparisons,
-        "rows": [_record(row) | {key: asdict(row)[key] for key in ("values", "protocol")} for row in results.rows],
+        "rows": [
+            _record(row) | {key: asdict(row)[key] for key in ("values", "lost", "protocol")} for row in results.rows
+        ],
         "notes": results.notes,
     }
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"

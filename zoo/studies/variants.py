@@ -8,10 +8,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from zoo.core.errors import Place, Problem, SpecError, brief, suggest
+from zoo.core.errors import Place, Problem, SpecError, brief, dotted, suggest
+from zoo.core.specs.data import check_one_source
 from zoo.core.specs.document import REMOVE
 from zoo.core.specs.layers import Layer, Origin, ancestors, locate, overrides_layer
-from zoo.core.specs.resolving import Resolved, data_layer, resolve_layers
+from zoo.core.specs.resolving import Resolved, data_entries, data_layers, insisting, resolve_layers
 from zoo.studies.file import MAX_RUNS, Change, Study, StudyLike, read_study
 
 BASE = "base"
@@ -24,13 +25,18 @@ class Design:
     """A study, laid out.
 
     Args:
+        file: Where it was read from, if from a file.
         variants: The layers of each variant's spec, the baseline first.
     """
 
-    name: str
+    file: Path | None
     study: Study
     origin: Origin
     variants: dict[str, list[Layer]]
+
+    @property
+    def name(self) -> str:
+        return self.file.stem if self.file else "study"
 
     @property
     def baseline(self) -> str:
@@ -41,17 +47,36 @@ class Design:
 
 
 def lay_out(source: StudyLike, overrides: Mapping[str, Any] | None = None, data: str | None = None) -> Design:
-    """Reads a study. `overrides` and `data` change its base, and so lie under the variants."""
+    """Reads a study. `overrides` change its base, and so lie under the variants. `data` holds for all of them."""
     overrides = dict(overrides or {})
     if isinstance(overrides.get("base"), str | Path):  # from the working folder, like any path in an override
         overrides["base"] = locate(overrides["base"]).resolve()
     study, origin = read_study(source, {key: overrides.pop(key) for key in SETTABLE if key in overrides})
     reader = _Reader(study, origin)
-    base = reader.base(overrides, data)
+    files, settings = reader.base(), reader.unseeded(overrides_layer(overrides, Origin("override"), reader.problems))
+    base = [*files, settings]
     variants = {name: reader.over(base, name, changes) for name, changes in reader.variants().items()}
     if reader.problems:
         raise SpecError(reader.problems)
-    return Design(Path(source).stem if isinstance(source, str | Path) else "study", study, origin, variants)
+    if data is not None:
+        variants = _on_data(data, files, variants)
+    return Design(locate(source) if isinstance(source, str | Path) else None, study, origin, variants)
+
+
+def _on_data(data: str, base: list[Layer], variants: dict[str, list[Layer]]) -> dict[str, list[Layer]]:
+    """It goes under the variants, so that they can set its arguments, and again over any that hides it."""
+    named = {
+        f"{dotted((*place, 'data'))} of the variant {brief(name)}": entry
+        for name, layers in variants.items()
+        for place, entry in data_entries(layers).items()
+        if "type" in entry
+    }
+    check_one_source(data, named)
+    under, found = [*base, *data_layers(data, base)], {}
+    for name, layers in variants.items():
+        over = [*under, *layers[len(base) :]]
+        found[name] = [*over, *insisting(data, layers, over)]
+    return found
 
 
 class _Reader:
@@ -59,7 +84,7 @@ class _Reader:
         self.study, self.origin = study, origin
         self.problems: list[Problem] = []
 
-    def base(self, overrides: dict[str, Any], data: str | None) -> list[Layer]:
+    def base(self) -> list[Layer]:
         top = self.layer(self.study.base, self.origin)
         layers = [*ancestors(top, self.problems), top]
         metrics = self.study.metrics
@@ -69,9 +94,6 @@ class _Reader:
             layers.append(Layer({"metrics": dict.fromkeys(known.keys() - metrics, REMOVE) | added}, self.origin))
         elif metrics is not None:  # first a null, so that they replace the base's instead of merging with them
             layers += [Layer({"metrics": value}, self.origin) for value in (None, metrics)]
-        if data is not None:
-            layers.append(data_layer(data, layers))
-        layers.append(self.unseeded(overrides_layer(overrides, Origin("override"), self.problems)))
         return layers
 
     def variants(self) -> dict[str, list[Change]]:

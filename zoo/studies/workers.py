@@ -20,7 +20,8 @@ from zoo.core.runtime.progress import note
 from zoo.core.specs.models import objects
 from zoo.core.specs.resolving import resolve
 from zoo.core.specs.spec import Spec
-from zoo.studies.folder import StudyFolder, Trial
+from zoo.studies.folder import StudyFolder
+from zoo.studies.manifest import Trial
 from zoo.studies.preflight import Preflight
 from zoo.studies.running import record_failure, run_trial
 

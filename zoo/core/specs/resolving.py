@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +12,9 @@ from pydantic import BaseModel, create_model
 from pydantic_core import to_jsonable_python
 
 from zoo.core.catalogue import components
-from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, suggest
+from zoo.core.errors import Place, Problem, SpecError, ZooError, brief, dotted, suggest
 from zoo.core.markers import HUB_PREFIX, Derived, Interface, Mark
+from zoo.core.specs.data import DataEntries, check_one_source, entries_in, source_of
 from zoo.core.specs.document import ABSENT, DEFAULT, REMOVE, Document, walk
 from zoo.core.specs.layers import MAX_DEPTH, Layer, Origin, ancestors, expanded, layer_of, locate, overrides_layer, read
 from zoo.core.specs.models import Model, Node, Slot, Strict, mentions, model_of, objects, stages_of
@@ -24,6 +26,7 @@ from zoo.core.specs.validating import validated
 SpecLike = str | Path | Mapping[str, Any] | Spec
 
 INHERITED = ("data", "seed")
+DATA = Origin("--data")
 PRECISION = ("train", "precision")
 
 
@@ -48,7 +51,7 @@ def resolve(source: SpecLike, overrides: Mapping[str, Any] | None = None, data: 
     Args:
         source: A file, a dict or a `Spec`.
         overrides: Values by dotted path, laid on top.
-        data: "PATH" sets the data set's root, and "TYPE:PATH" swaps the data set too.
+        data: "PATH" sets the data set's root, and "TYPE:PATH" swaps the data set too, in the stages as well.
     """
     problems: list[Problem] = []
     if isinstance(source, str | Path):
@@ -57,7 +60,7 @@ def resolve(source: SpecLike, overrides: Mapping[str, Any] | None = None, data: 
         top = layer_of(source, Origin("spec"), problems)
     layers = [*ancestors(top, problems), top]
     if data is not None:
-        layers.append(data_layer(data, layers))
+        layers += data_layers(data, layers)
     if overrides:
         layers.append(overrides_layer(overrides, Origin("override"), problems))
         if "extends" in layers[-1].values:
@@ -226,16 +229,36 @@ def _anchored(location: str, origin: Origin) -> str:
     return os.path.normpath(origin.folder.resolve() / expanded(location))
 
 
-def data_layer(data: str, layers: list[Layer]) -> Layer:
-    """What `--data [TYPE:]PATH` lays on top of some layers."""
-    origin = Origin("--data")
-    below = _compose(layers, origin, [])
-    place: Place = ("data",)
-    if below.values.get("data") is None and below.values["stages"]:  # a spec with no data hands it to its stages
-        place = ("stages", next(iter(below.values["stages"])), "data")
-    before = below.get(place) if isinstance(below.get(place), dict) else {}
-    entry = swap_data(before, data)
+def data_layers(data: str, layers: list[Layer]) -> list[Layer]:
+    """What `--data [TYPE:]PATH` lays on top of some layers, so that the spec and all its stages train on it."""
+    written = _compose(layers, DATA, [])
+    entries = entries_in(written.values)
+    check_one_source(data, {dotted((*place, "data")): entry for place, entry in entries.items()})
+    # A spec with no data of its own hands it to its stages.
+    top = Layer({"data": _swapped(data, written, next(iter(entries), ()))}, DATA)
+    return [top, *insisting(data, layers, [*layers, top])]
+
+
+def insisting(data: str, without: list[Layer], layers: list[Layer]) -> list[Layer]:
+    """The layers that put `data` back wherever `layers`, which are `without` with it added, name other data."""
+    added: list[Layer] = []
+    written, found = _compose(without, DATA, []), data_entries(layers)
+    for place in [place for place, entry in entries_in(written.values).items() if "type" in entry]:
+        swapped = _swapped(data, written, place)
+        root = swapped.get("root") and _anchored(swapped["root"], DATA)
+        if source_of(found.get(place, {})) != (swapped["type"], root):
+            added.append(Layer(reduce(lambda inner, key: {key: inner}, place[::-1], {"data": swapped}), DATA))
+            found = data_entries([*layers, *added])  # other stages may take this one, or its data
+    return added
+
+
+def data_entries(layers: list[Layer]) -> DataEntries:
+    return entries_in(_compose(layers, DATA, []).values)
+
+
+def _swapped(data: str, written: Document, place: Place) -> dict[str, Any]:
+    """What nobody wrote is derived afresh, since later layers may change what it follows from."""
+    entry = swap_data(entries_in(written.values).get(place, {}), data)
     model = model_of(components("dataset")[entry["type"]])
-    # What nobody wrote is derived afresh, since later layers may change what it follows from.
-    stale = [name for name in entry if _derived(model, name) and below.origin((*place, name)) is DEFAULT]
-    return Layer({"data": entry | dict.fromkeys(stale)}, origin)
+    stale = [name for name in entry if _derived(model, name) and written.origin((*place, "data", name)) is DEFAULT]
+    return entry | dict.fromkeys(stale)
