@@ -19,19 +19,16 @@ from zoo.datasets.base import Batch, Split
 NO_LABEL = -1
 
 
-class ClassNumbers(Conditioner):
-    """The numbers of the classes as they are, for a network that embeds them itself. The null condition is −1."""
+class Classes(Conditioner):
+    """What every conditioner on labels does: it keeps the names of the classes, and reads a user's `label`.
+
+    A subclass defines `embed`, of the batch's "label".
+    """
 
     takes = "label"
 
     def __init__(self, classes: int, dropout: float) -> None:
         self.classes, self.dropout = classes, dropout
-
-    def embed(self, batch: Batch) -> Tensor:
-        return torch.as_tensor(batch["label"])
-
-    def hide(self, condition: Tensor, hidden: Tensor) -> Tensor:
-        return condition.masked_fill(hidden, NO_LABEL)
 
     def request(self, asked: Asked, numbers: range) -> Batch:
         names = self.class_names or [str(number) for number in range(self.classes)]
@@ -58,6 +55,16 @@ class ClassNumbers(Conditioner):
         self.class_names = list(split.classes)
 
 
+class ClassNumbers(Classes):
+    """The numbers of the classes as they are, for a network that embeds them itself. The null condition is −1."""
+
+    def embed(self, batch: Batch) -> Tensor:
+        return torch.as_tensor(batch["label"])
+
+    def hide(self, condition: Tensor, hidden: Tensor) -> Tensor:
+        return condition.masked_fill(hidden, NO_LABEL)
+
+
 class NamedEmbedding(nn.Embedding):
     """A vector for each class, saved with the names of the classes."""
 
@@ -71,7 +78,7 @@ class NamedEmbedding(nn.Embedding):
 
 
 @register("conditioner", "labels", example={"width": 8})
-class Labels(ClassNumbers):
+class Labels(Classes):
     """A learned vector for each class of the data.
 
     Args:
@@ -79,8 +86,6 @@ class Labels(ClassNumbers):
         width: The length of a vector.
         dropout: How often training hides the label, which guidance needs.
     """
-
-    hide = Conditioner.hide
 
     def __init__(
         self,

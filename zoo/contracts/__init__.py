@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from typing import Any
 from unittest import SkipTest
 
-from zoo.contracts import data, diffusion, functions, hosted, networks  # noqa: F401  # they add their contracts
+from zoo.contracts import conditions, data, diffusion, functions, hosted, networks  # noqa: F401  # they add their contracts
 from zoo.contracts.base import CONTRACTS, Case, ContractError
-from zoo.contracts.members import Member
+from zoo.contracts.members import Member, forms_of
 from zoo.core.catalogue import KINDS, components
 from zoo.core.errors import ZooError, suggest
 
@@ -23,10 +23,11 @@ __all__ = ["Case", "ContractError", "cases", "check"]
 def cases(module: str = "zoo") -> list[Case]:
     """A case for each contract of each component that a module or package has registered."""
     members = [
-        Member(component)
+        Member(form)
         for kind in KINDS
         for component in components(kind).values()
         if f"{component.target.__module__}.".startswith(f"{module}.")
+        for form in forms_of(component)
     ]
     if not members:
         raise ZooError(f'"{module}" has registered no components. Import it first.')

@@ -51,7 +51,7 @@ def lie_within_any_schedule_and_repeat(member: Member, draw: Draw) -> None:
         assert t.shape == (64,), "it must give each example one time."
         assert 1 <= t.min() < t.max() <= schedule.steps, "its times must vary, from 1 to T at most."
         assert t.is_floating_point() != schedule.whole, "pass its times through schedule.time."
-        require_close(times(schedule, replace(draws, rows=slice(8))), t[:8], "it must draw from `draws` alone.")
+        require_close(times(schedule, replace(draws, rows=slice(8))), t[:8], "it must draw from `draws` alone.", 1e-5)
 
 
 @contract("schedule", base=MaskSchedule)

@@ -21,6 +21,7 @@ from zoo.core.specs.building import build_parts
 from zoo.core.specs.describing import describe
 from zoo.losses.base import Term
 from zoo.metrics.base import Subject
+from zoo.systems.abilities import Samples
 from zoo.systems.images import ImageGenerator
 from zoo.training import loop
 from zoo.training.batches import batch_indices
@@ -43,7 +44,7 @@ def is_documented_and_builds(member: Member, draw: Draw) -> None:
     assert isinstance(made, member.component.product), f"it makes a {type(made).__name__}, unlike its annotation."
 
 
-@contract("architecture", "system", unless=serves_only_metrics, examples=1)
+@contract("architecture", "conditioner", "system", unless=serves_only_metrics, examples=1)
 def gives_every_parameter_a_gradient(member: Member, draw: Draw) -> None:
     plan = member.plan(draw(SEEDS))
     system = plan.parts.system
@@ -56,7 +57,7 @@ def gives_every_parameter_a_gradient(member: Member, draw: Draw) -> None:
     assert not unreached, f"no loss reaches {', '.join(sorted(unreached))}."
 
 
-@contract("architecture", "system", unless=serves_only_metrics, examples=1)
+@contract("architecture", "conditioner", "space", "system", unless=serves_only_metrics, examples=1)
 def survives_saving_and_loading(member: Member, draw: Draw) -> None:
     plan = member.plan(draw(SEEDS))
     system = plan.parts.system
@@ -69,7 +70,7 @@ def survives_saving_and_loading(member: Member, draw: Draw) -> None:
     require_close(_values(plan, system=loaded), _values(plan, system=system.eval()), "its losses differ once loaded.")
 
 
-@contract("architecture", "loss", "system", unless=serves_only_metrics, examples=1)
+@contract("architecture", "conditioner", "loss", "space", "system", "times", unless=serves_only_metrics, examples=1)
 def runs_on_the_meta_device(member: Member, draw: Draw) -> None:
     host = member.host
     if member.component.kind == "system":
@@ -107,10 +108,10 @@ def is_finite_and_reaches_its_networks(member: Member, draw: Draw) -> None:
     assert _reached(torch.stack(list(values.values())).sum(), own) == own.keys(), "it leaves a parameter unused."
 
 
-@contract("sampler", "schedule", "system", examples=1)
+@contract("conditioner", "sampler", "schedule", "space", "system", examples=1)
 def samples_repeat_under_a_seed(member: Member, draw: Draw) -> None:
     system, seed = member.plan().parts.system, draw(SEEDS)
-    if not hasattr(system, "sample"):
+    if not isinstance(system, Samples):
         return
     weights, global_state = state_fingerprint(system), torch.get_rng_state()
     samples = system.sample(3, seed=seed)

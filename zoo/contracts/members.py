@@ -1,7 +1,7 @@
 """A component under test, alone and in a host: the example of a system that has a slot for it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, TypeVar, get_args, get_origin
 from unittest import SkipTest
@@ -22,6 +22,7 @@ from zoo.core.specs.resolving import Resolved, resolve
 from zoo.core.specs.spec import Spec
 from zoo.losses.base import Term
 from zoo.metrics.base import NotMeasurableError, Subject
+from zoo.systems.family import Formed
 from zoo.training.plan import Plan, make_plan
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -85,7 +86,7 @@ class Member:
         fields = _fields(self.component)
         entry = {name: value for name, value in self.entry.items() if not target_of(fields[name].default)}
         as_it_stands = {"type": self.component.name, **self.arguments}
-        systems = [system for system in components("system").values() if system.example]
+        systems = [form for system in components("system").values() for form in forms_of(system) if form.example]
         for system in sorted(systems, key=self._remoteness):
             for path, slot, occupant in _slots(system):
                 if _fits(self.component, slot):
@@ -95,7 +96,7 @@ class Member:
         """A quick guess, which saves building hosts that will refuse it."""
         if self.component.kind == "loss":
             return set(Term(self.create()).needs) <= set(system.tensors.described())
-        return issubclass(system, getattr(self.component.target, "applies_to", object))
+        return self.component.kind != "metric" or issubclass(system, self.component.product.applies_to)
 
     def _remoteness(self, system: Component) -> tuple[bool, ...]:
         """Orders hosts: those that suit it, that use it already, that are of its own package, and that have data."""
@@ -106,6 +107,14 @@ class Member:
             not f"{system.target.__module__}.".startswith(f"{package}."),
             _resolved(system).data is None,
         )
+
+
+@cache
+def forms_of(component: Component) -> list[Component]:
+    """A component and, if it is a family, each of its forms that has an `example` of its own."""
+    is_family = component.kind == "system" and issubclass(component.product, Formed) and not component.product.models
+    forms = component.product.__subclasses__() if is_family else []
+    return [component, *(replace(component, target=form, example=form.example) for form in forms if form.example)]
 
 
 def ready(plan: Plan, seed: int = 0) -> Plan:

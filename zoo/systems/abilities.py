@@ -25,7 +25,7 @@ class Trajectory(NamedTuple):
 class Samples(Protocol):
     """Can draw samples."""
 
-    def sample(self, n: int, *, seed: int, first: int) -> Any: ...
+    def sample(self, n: int, *, seed: int = 0, first: int = 0) -> Any: ...
 
 
 @runtime_checkable

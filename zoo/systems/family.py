@@ -25,9 +25,15 @@ SamplerLike = Any
 
 
 class Formed(System):
-    """A system that is built as the one of its subclasses that `models` its space, and so has that one's abilities."""
+    """A system that is built as the one of its subclasses that `models` its space, and so has that one's abilities.
+
+    Attributes:
+        models: The sort of space that a form is for.
+        example: A tiny spec of a form that the registered example does not build, for the contracts.
+    """
 
     models: ClassVar[type[Space] | None] = None
+    example: ClassVar[Mapping[str, Any]] = {}
 
     def __new__(cls, **slots: Any) -> Self:
         if cls.models is not None:

@@ -45,8 +45,8 @@ def write_component(kind: str, name: str, folder: Path | None = None) -> tuple[P
     module = ".".join([*folder.relative_to(root).parts, name])
     tests = folder if folder == root else root / "tests"
     paths = folder / f"{name}.py", tests / f"test_{name}_invariants.py"
-    for path in filter(Path.exists, paths):
-        raise ZooError(f"{path} already exists. Choose another name.")
+    if taken := [path for path in paths if path.exists()]:
+        raise ZooError(f"{taken[0]} already exists. Choose another name.")
     if folder == root and find_spec(name):
         raise ZooError(f'{name}.py would hide the module "{name}". Choose another name.')
     for path, text in zip(paths, _rendered(kind, name, module), strict=True):
@@ -70,7 +70,7 @@ def _rendered(kind: str, name: str, module: str) -> tuple[str, str]:
         raise ZooError(f'The template already uses the name "{target}". Choose another, such as my_{name}.')
 
     # Imports are grouped as isort would: outside the checkout, zoo is one more library.
-    libraries = ["import pytest", *["import torch"] * ("torch." in own)]
+    libraries = ["import pytest", "import torch"] if "torch." in own else ["import pytest"]
     local, contracts = [f"from {module} import {target}"], "from zoo.contracts import cases"
     if module.startswith("zoo."):
         local = sorted([*local, contracts])

@@ -1,4 +1,4 @@
-"""A denoiser. For another slot, derive from its interface instead, such as Generator or Encoder."""
+"""A denoiser. To take a conditioner too, define `serve`. For another slot, derive from its interface instead."""
 
 from pydantic import PositiveInt
 from torch import Tensor, nn

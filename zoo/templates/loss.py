@@ -1,4 +1,4 @@
-"""A loss. It asks for a system's tensors by argument name: `zoo show ddpm` lists them."""
+"""A loss. It asks for a system's tensors by argument name: `zoo show diffusion` lists them."""
 
 from pydantic import PositiveFloat
 from torch import Tensor, nn

@@ -83,7 +83,7 @@ class Diffusion(Stepwise, Formed):
     ) -> None:
         if denoiser.classes and isinstance(conditioner, Unconditional):
             conditioner = ClassNumbers(denoiser.classes, LABEL_DROPOUT)
-        if type(conditioner) is ClassNumbers:
+        if isinstance(conditioner, ClassNumbers):
             self.renamed = {**self.renamed, "conditioner.": "denoiser."}
         phase = dict.fromkeys(["denoiser", *conditioner.networks], optimizer)
         super().__init__(space=space, conditioner=conditioner, losses=losses, phases=[phase])

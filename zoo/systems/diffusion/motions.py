@@ -15,9 +15,23 @@ from zoo.spaces.base import MotionSpace
 from zoo.systems.diffusion.family import Diffusion, Known
 from zoo.systems.motion_family import Given, MotionGenerator, Order
 
+EXAMPLE = {
+    "extends": "specs/quick/mdm.json",
+    "data": {"count": 16, "max_frames": 16},
+    "system": {
+        "denoiser": {"width": 8, "layers": 1, "heads": 2},
+        "conditioner": {"encoder": {"width": 8, "vocabulary": 40}},
+        "sampler": {"steps": 3},
+        "optimizer": {"type": "adam"},
+    },
+}
+
 
 class MotionDiffusion(Diffusion, MotionGenerator):
+    """It denoises the features of all the frames of a motion at once."""
+
     models = MotionSpace
+    example = EXAMPLE
     space: MotionSpace
 
     def check_denoiser(self) -> None:
