@@ -11,7 +11,6 @@ from filelock import FileLock
 from zoo.core.errors import ZooError, listed, suggest
 from zoo.core.runtime.files import cache_folder
 from zoo.core.runtime.progress import note
-from zoo.core.runtime.reading import reading
 from zoo.datasets.archives import unpack
 
 DATA_FIX = "Download it some other way, and give its folder with --data PATH."
@@ -93,11 +92,14 @@ def composed(name: str) -> str:
 
 def stamp(files: Sequence[Path]) -> str:
     """A cache key that changes when any of the files is moved or modified."""
-    digest = hashlib.sha256()
+    digest, here = hashlib.sha256(), os.fspath(Path.cwd())
     for file in files:
-        with reading(file):
+        try:
             status = file.stat()
-        digest.update(os.fsencode(f"{file.absolute()}|{status.st_size}|{status.st_mtime_ns}\n"))
+        except OSError as error:
+            raise ZooError(f"{file} cannot be read: {error.strerror}.") from error
+        path = os.path.join(here, file)  # noqa: PTH118  (many times faster than Path.absolute)
+        digest.update(os.fsencode(f"{path}|{status.st_size}|{status.st_mtime_ns}\n"))
     return digest.hexdigest()[:32]
 
 
