@@ -122,7 +122,7 @@ def _picture(image: Image.Image, file_format: str | None, is_wide: bool) -> Pict
         return Picture(Image.fromarray(values), Peak(int(values.max()), is_whole=True))
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
-    peak = Peak(int(np.max(image.convert("RGB"))) * 256 + 255, is_whole=False) if is_wide else None
+    peak = Peak(int(np.asarray(image.convert("RGB")).max()) * 256 + 255, is_whole=False) if is_wide else None
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return Picture(image, peak)

@@ -53,7 +53,7 @@ def _has_tiles(picture: Image.Image) -> bool:
     if not pitches:
         return False
     is_white = np.asarray(picture.convert("L")) >= (240 if picture.format == "GIF" else 255)  # a palette tints white
-    rows, columns = is_white.all(1), is_white.all(0)
+    rows, columns = is_white.min(1), is_white.min(0)
     if rows[FORMER_GAP] and columns[FORMER_GAP]:  # a wider margin, as round a photograph on white
         return False
     return any(all(rows[k::p].all() and columns[k::p].all() for k in range(FORMER_GAP)) for p in pitches)
