@@ -91,7 +91,7 @@ def literal_step(codes, clips, tune):
 def our_sampling(codes, clips):
     system, _, batch = second_stage(codes, clips)
     sampler = {"type": "token_ancestral", "steps": SAMPLING_STEPS}
-    return lambda: system.sample_tokens(batch["caption"], batch["frames"], seed=0, sampler=sampler)
+    return lambda: system.draw({"caption": batch["caption"]}, batch["frames"], seed=0, sampler=sampler)
 
 
 def literal_sampling(codes, clips, tune):

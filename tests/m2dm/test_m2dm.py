@@ -169,7 +169,7 @@ def test_the_commands_write_joints_bvh_and_an_animation(run, zoo):
     assert "FROM:TO" in zoo("infill", run.path, folder / "00000.npy", "--keep", "start", status=2)
     assert "mixamo" in zoo("sample", run.path, "--joint-map", "[1]", status=2)
     assert "missing.bvh" in zoo("sample", run.path, "--rig", "missing.bvh", status=2)
-    assert "takes no --label" in zoo("sample", run.path, "--label", "cat", status=2)
+    assert "takes no labels" in zoo("sample", run.path, "--label", "cat", status=2)
 
 
 def test_it_trains_with_a_pretrained_text_encoder(minilm):

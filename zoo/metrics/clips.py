@@ -12,7 +12,8 @@ from zoo.core.runtime.devices import choose_precision
 from zoo.datasets.base import SplitName, chosen_rows
 from zoo.datasets.motions import Motions
 from zoo.metrics.base import Metric, NotMeasurableError, Subject
-from zoo.systems.m2dm import M2DM
+from zoo.systems.abilities import takes
+from zoo.systems.motion_family import MotionGenerator
 from zoo.systems.motion_tokenizer import MotionTokenizer
 from zoo.systems.motions import MotionSystem, whole_clips
 from zoo.systems.tokenized import Tokenized
@@ -68,13 +69,17 @@ def tokenizer_of(system: MotionTokenizer | Tokenized) -> MotionTokenizer:
 
 def generated(subject: Subject, split: Motions, rows: np.ndarray) -> list[Tensor]:
     """The features of a motion generated for the first caption and the length of each clip. Metrics share them."""
-    if not all(split.captions):
+    reads_text = takes(subject.system) == "text"
+    if reads_text and not all(split.captions):
         raise NotMeasurableError("it needs a caption for every clip.")
-    captions, lengths = [split.captions[row][0] for row in rows], split.lengths[rows].tolist()
+    captions, lengths = [split.captions[row][0] for row in rows if reads_text], split.lengths[rows].tolist()
     key = ("motions", split.fingerprint, len(rows))
     return subject.shared(key, lambda: generate_features(subject.system, captions, lengths, subject.seed))
 
 
-def generate_features(system: M2DM, captions: list[str], lengths: list[int], seed: int, first: int = 0) -> list[Tensor]:
-    features = system.tokenizer.decode_all(system.sample_tokens(captions, lengths, seed, first))
-    return [each[:length].cpu() for each, length in zip(features, lengths, strict=True)]
+def generate_features(
+    system: MotionGenerator, captions: list[str], lengths: list[int], seed: int, first: int = 0
+) -> list[Tensor]:
+    """A system that takes no text draws as it likes."""
+    request = {"caption": captions} if takes(system) == "text" else None
+    return [each.cpu() for each in system.draw(request, lengths, seed, first)]

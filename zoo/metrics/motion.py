@@ -17,6 +17,7 @@ from zoo.metrics.clips import ClipMetric, Samples, generated, tokenizer_of
 from zoo.motion.features import to_joints
 from zoo.motion.skeletons import Skeleton
 from zoo.systems.m2dm import M2DM
+from zoo.systems.motion_family import MotionGenerator
 from zoo.systems.motion_tokenizer import MotionTokenizer
 from zoo.systems.token_agent import NEVER, TokenAgent, drawn_order, kept_count
 from zoo.systems.tokenized import Tokenized
@@ -76,7 +77,7 @@ class Smoothness(ClipMetric):
     a foot within 5 cm of the floor. The errors are standard errors.
     """
 
-    applies_to = (M2DM,)
+    applies_to = (MotionGenerator,)
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         super().__init__(samples=samples, split=split)
@@ -160,7 +161,7 @@ class TokenSelection(ClipMetric):
 class GaitObedience(ClipMetric):
     """The share of the gaits' captions whose action and direction, measured from the joints, come out right."""
 
-    applies_to = (M2DM,)
+    applies_to = (MotionGenerator,)
 
     def fetch(self, subject: Subject) -> None:
         if not all(captions and set(captions) <= gaits.CAPTIONS.keys() for captions in self.motions(subject).captions):

@@ -1,9 +1,7 @@
 """Text to motion: priority-centric discrete diffusion. Shapes: S packed tokens, K codes."""
 
-import math
-from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
@@ -15,31 +13,27 @@ from zoo.architectures.quantizer import token_counts
 from zoo.architectures.sequences import Layout
 from zoo.architectures.text import TextEncoder
 from zoo.architectures.token_denoiser import TokenDenoiser
+from zoo.conditioners.text import Text
 from zoo.core.catalogue import register
-from zoo.core.errors import ArgumentError, ZooError
+from zoo.core.errors import ArgumentError
 from zoo.core.markers import Default, Fraction, Mark
 from zoo.core.runtime.devices import choose_precision
-from zoo.core.runtime.progress import note, progress
 from zoo.core.runtime.randomness import SampleNoise
-from zoo.core.specs.building import create
 from zoo.datasets.base import Batch, Split
 from zoo.datasets.motions import Frames, Motions
 from zoo.losses.base import Term
-from zoo.motion.clips import Clips
 from zoo.optimizers.base import OptimizerFactory
 from zoo.samplers.masking import Predict, TokenSampler
 from zoo.schedules.masking import MaskSchedule
 from zoo.scorers.base import Evidence, Scorer
+from zoo.spaces.standard import MotionFeatures
 from zoo.systems import motion_tokenizer
-from zoo.systems.infilling import Keep, bridged, kept_frames, stitched
 from zoo.systems.m2dm_tensors import M2DMTensors
+from zoo.systems.motion_family import Given, MotionGenerator, Order
 from zoo.systems.motion_tokenizer import MotionTokenizer
-from zoo.systems.motions import Motion, in_chunks, shown, whole_clips
+from zoo.systems.motions import Motion, whole_clips
 from zoo.systems.token_agent import TokenAgent
 from zoo.systems.tokenized import Tokenized
-
-SamplerLike = TokenSampler | Mapping[str, Any] | str | None
-Text = str | Sequence[str] | None
 
 EXAMPLE = {
     "data": motion_tokenizer.DATA,
@@ -55,7 +49,7 @@ EXAMPLE = {
 
 
 @register("system", "m2dm", example=EXAMPLE)
-class M2DM(Tokenized):
+class M2DM(MotionGenerator, Tokenized):
     """Mask-and-replace diffusion on motion tokens, with important ones recovered first (Kong et al., 2023).
 
     It needs the stage "tokenizer", and a dynamic scorer also needs the stage "agent".
@@ -73,6 +67,7 @@ class M2DM(Tokenized):
     """
 
     tensors = M2DMTensors
+    sampler_type = TokenSampler
     usual_metrics = ("code_usage", "joint_error", "smoothness")
 
     def __init__(
@@ -91,7 +86,14 @@ class M2DM(Tokenized):
         text_dropout: Fraction = 0.1,
         max_frames: Annotated[Frames, Default("${data.max_frames}")],
     ) -> None:
-        super().__init__(tokenizer, max_frames, losses, [{"denoiser": optimizer, "text_encoder": optimizer}])
+        super().__init__(
+            space=MotionFeatures(skeleton=tokenizer.skeleton.name, fps=tokenizer.fps, max_frames=max_frames),
+            conditioner=Text(encoder=text_encoder, dropout=text_dropout),
+            losses=losses,
+            phases=[{"denoiser": optimizer, "text_encoder": optimizer}],
+        )
+        self.tokenizer, self.stride, self.max_tokens = tokenizer, tokenizer.stride, -(-max_frames // tokenizer.stride)
+        self.smallest_batch = 1
         self.codes = tokenizer.codebook.codes
         if denoiser.codes != self.codes:
             raise ArgumentError("denoiser.codes", f"the tokeniser has {self.codes}. Match it.")
@@ -112,71 +114,6 @@ class M2DM(Tokenized):
         self.schedule, self.scorer, self.sampler = schedule, scorer, sampler
         self.guidance, self.text_dropout = guidance, text_dropout
         self.counts = nn.Buffer(torch.zeros(self.codes, dtype=torch.int64))
-        self.usual_frames = nn.Buffer(torch.tensor(max_frames))
-
-    def sample(
-        self,
-        n: int | None = None,
-        *,
-        text: Text = None,
-        frames: int | Sequence[int] | None = None,
-        seed: int = 0,
-        first: int = 0,
-        sampler: SamplerLike = None,
-        guidance: float | None = None,
-    ) -> list[Tensor]:
-        """Makes motions, as float32 joint positions (frames, J, 3) in metres, at `fps` frames a second.
-
-        Args:
-            n: How many, which take the sentences and the lengths in turn. By default, one for each, or 4.
-            text: The sentences. Without any, the motions are unconditional.
-            frames: One length or several. By default, the median of the training clips.
-            seed: Sample i of a seed has the same noise whatever its sentence, and for any `n`.
-            first: The number of the first sample.
-            sampler: A sampler or its entry, such as `{"type": "token_ancestral", "steps": 20}`.
-            guidance: 1 is plain conditioning. By default, the spec's.
-        """
-        if n is None:
-            n = max(_count(text), _count(frames)) if text is not None or _count(frames) > 1 else 4
-        if not isinstance(n, Integral) or n < 1:
-            raise ZooError(f"The first argument is a number of motions, not {n!r}. Pass sentences as text=[...].")
-        lengths = np.atleast_1d(int(self.usual_frames) if frames is None else frames).tolist() or [0]
-        lengths = [lengths[i % len(lengths)] for i in range(first, first + n)]
-        tokens = self.sample_tokens(self._sentences(text, n, first), lengths, seed, first, sampler, guidance)
-        return [joints[:length] for joints, length in zip(self.detokenize(tokens), lengths, strict=True)]
-
-    def infill(
-        self,
-        motions: Motion | Sequence[Motion],
-        keep: Keep,
-        *,
-        text: Text = None,
-        seed: int = 0,
-        sampler: SamplerLike = None,
-        guidance: float | None = None,
-    ) -> list[Tensor]:
-        """Keeps some frames of each motion exactly, where they stand, and generates the rest.
-
-        Args:
-            motions: Joint positions (frames, J, 3), or several. Frames that are not kept may hold anything, NaN too.
-            keep: The frames to keep: slices, ranges or numbers, as in `[range(20), slice(-20, None)]`, or a mask.
-            text: Sentences, which the motions take in turn. A lone motion is filled once for each.
-            seed: As for `sample`.
-            sampler: As for `sample`.
-            guidance: As for `sample`.
-        """
-        given, stride = self.accept(motions), self.tokenizer.stride
-        if len(given) == 1:
-            given *= _count(text)
-        masks = [kept_frames(keep, len(joints), stride) for joints in given]
-        given = [bridged(joints, mask) for joints, mask in zip(given, masks, strict=True)]
-        known = [
-            tokens.where(F.pad(mask, (0, -len(mask) % stride), value=True).view(-1, stride).all(1).to(self.device), -1)
-            for tokens, mask in zip(self.tokenize(given), masks, strict=True)
-        ]
-        sentences, lengths = self._sentences(text, len(given), 0), [len(joints) for joints in given]
-        made = self.detokenize(self.sample_tokens(sentences, lengths, seed, 0, sampler, guidance, known))
-        return [stitched(a.cpu(), b, mask).to(self.device) for a, b, mask in zip(made, given, masks, strict=True)]
 
     def tokenize(self, motions: Motion | Sequence[Motion]) -> list[Tensor]:
         """The tokens of each motion (frames, J, 3)."""
@@ -190,48 +127,29 @@ class M2DM(Tokenized):
         """F of packed clean tokens."""
         return self.scorer(tokens, layout, Evidence(self.counts, self.agent))
 
-    def chosen_sampler(self, sampler: SamplerLike) -> TokenSampler:
-        """The sampler that a user names, or else its own."""
-        if sampler is None or isinstance(sampler, TokenSampler):
-            return sampler or self.sampler
-        entry = {"type": sampler} if isinstance(sampler, str) else sampler
-        made: TokenSampler = create("sampler", entry, base=TokenSampler)
-        return made
+    def inherit(self, source: Self) -> None:
+        Tokenized.inherit(self, source)
 
-    def sample_tokens(
-        self,
-        sentences: Sequence[str] | None,
-        lengths: Sequence[int],
-        seed: int,
-        first: int = 0,
-        sampler: SamplerLike = None,
-        guidance: float | None = None,
-        known: Sequence[Tensor] | None = None,
-    ) -> list[Tensor]:
-        """A token sequence for each length in frames. Tokens of `known` are kept, unless they are negative."""
-        for length in lengths:
-            if not isinstance(length, Integral) or not 1 <= length <= self.max_frames:
-                raise ZooError(f"The model makes motions of 1 to {self.max_frames} frames, not {length!r}.")
-        if guidance is not None and not 0 <= guidance < math.inf:
-            raise ZooError(f"Guidance is a number from 0 up, not {guidance}. At 1 there is none.")
-        chosen = self.chosen_sampler(sampler)
-        tokens: list[Tensor] = []
-        with self.inference(), progress("motions", len(lengths)) as advance:
-            for chunk in in_chunks(len(lengths)):
-                rows = slice(chunk.start, chunk.stop)
-                layout = Layout(lengths[rows], self.device).grouped(self.tokenizer.stride)
-                noise = SampleNoise(seed, [first + i for i in chunk], (self.max_tokens, 2), self.device)
-                packed = chosen(
-                    self._predictor(sentences and sentences[rows], layout, guidance),
-                    lambda x0: self.importance(x0, layout),  # noqa: B023
-                    self.schedule,
-                    self.codes,
-                    lambda: torch.special.ndtr(layout.pack(noise())),  # noqa: B023
-                    torch.cat(list(known[rows])) if known else None,
-                )
-                tokens += layout.split(packed)
-                advance(len(chunk))
-        return tokens
+    def attach(self, split: Split | None) -> None:
+        pass
+
+    def draw_chunk(self, request: Batch | None, order: Order, given: Sequence[Given]) -> list[Tensor]:
+        layout, stride, known = Layout(order.lengths, self.device).grouped(self.stride), self.stride, None
+        if given:
+            whole = [F.pad(kept, (0, -len(kept) % stride), value=True).view(-1, stride).all(1) for _, kept in given]
+            known = torch.cat(self.tokenize([joints for joints, _ in given])).where(
+                torch.cat(whole).to(self.device), -1
+            )
+        noise = SampleNoise(order.seed, order.numbers, (self.max_tokens, 2), self.device)
+        packed = order.sampler(
+            self._predictor(request and request["caption"], layout, order.guidance.weight),
+            lambda x0: self.importance(x0, layout),
+            self.schedule,
+            self.codes,
+            lambda: torch.special.ndtr(layout.pack(noise())),
+            known,
+        )
+        return self.tokenizer.decode_all(layout.split(packed))
 
     def prepare(self, split: Split | None) -> None:
         assert isinstance(split, Motions)
@@ -247,25 +165,10 @@ class M2DM(Tokenized):
                 tokens = self.tokenizer.encode(batch["features"].to(self.device), Layout(batch["frames"], self.device))
                 self.counts.add_(token_counts(tokens, self.codes))
 
-    def preview(self, batch: Batch) -> Mapping[str, Clips]:
-        batch = shown(batch)
-        tokens = self.sample_tokens(batch["caption"], batch["frames"], seed=0)
-        return {"samples": self.clips(self.detokenize(tokens), batch["caption"])}
-
     def protocol(self) -> dict[str, Any]:
         """What its samples depend on, besides the weights and the seed."""
         sampler = {"steps": len(self.sampler.times(self.schedule)) - 1, "truncation": self.sampler.truncation}
         return {**sampler, "guidance": self.guidance, "precision": choose_precision(self.precision, self.device)}
-
-    def _sentences(self, text: Text, n: int, first: int) -> list[str] | None:
-        if text is None:
-            return None
-        texts = [text] if isinstance(text, str) else list(text)
-        if not texts or not all(isinstance(each, str) and each.strip() for each in texts):
-            raise ZooError("Give one or more sentences, none of them empty.")
-        for remark in self.text_encoder.remarks(texts) if first == 0 else []:
-            note(remark)
-        return [texts[i % len(texts)] for i in range(first, first + n)]
 
     def _predictor(self, sentences: Sequence[str] | None, layout: Layout, guidance: float | None) -> Predict:
         guidance = self.guidance if guidance is None else guidance
@@ -280,8 +183,3 @@ class M2DM(Tokenized):
             return torch.as_tensor(logits[1].lerp(logits[0], guidance) if copies == 2 else logits[0])
 
         return predict
-
-
-def _count(requests: Any) -> int:
-    """How many sentences or lengths were given. One alone, or none, counts as one."""
-    return max(np.size(requests), 1)
