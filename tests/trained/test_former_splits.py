@@ -47,3 +47,12 @@ def test_its_training_images_are_known_for_as_long_as_its_folder_is_unchanged():
     assert UNSURE in scored("runs/flat", "more").caveats
     with pytest.raises(registry.ZooError, match="changed since training"):
         scored("runs/flat")
+
+
+def test_a_study_keeps_its_runs_and_gives_new_seeds_their_split(fingerprints):
+    (stored,) = Path("study/runs").iterdir()
+    weights = (stored / "model.safetensors").stat().st_mtime_ns
+    registry.study(json.loads(Path("study.json").read_text()) | {"seeds": [0, 1]}, "study")
+    records = [json.loads(path.read_text()) for path in Path("study/runs").glob("*/run.json")]
+    assert [record["fingerprints"]["data"] for record in records] == [fingerprints["flat"]["train"]] * 2
+    assert (stored / "model.safetensors").stat().st_mtime_ns == weights
