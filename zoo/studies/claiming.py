@@ -14,7 +14,7 @@ def claim(manifest: Manifest, file: Path | None, out: Path | None) -> StudyFolde
     """Chooses the folder, and enters in the manifest whose it is. Writes nothing."""
     folder = _chosen(StudyFolder(out), manifest, file) if out else _usual(manifest, file)
     owner = (folder.is_study and _file_of(folder, folder.read())) or file  # a copy does not displace its original
-    manifest.file = owner and Path(os.path.relpath(owner, folder.path.resolve())).as_posix()
+    manifest.file = Path(os.path.relpath(owner, folder.path.resolve())).as_posix() if owner else None
     return folder
 
 

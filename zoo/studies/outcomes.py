@@ -33,7 +33,7 @@ class Outcome:
         if self.is_extended:
             return "extended"
         if status in ("diverged", "failed"):
-            return status
+            return "diverged" if status == "diverged" else "failed"
         if not self.run.is_complete or trial.steps not in (None, record["step"]):
             return "unfinished"
         if json_fingerprint(record["spec"]["metrics"]) != trial.metrics:

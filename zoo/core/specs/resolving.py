@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -247,7 +246,10 @@ def insisting(data: str, without: list[Layer], layers: list[Layer]) -> list[Laye
         swapped = _swapped(data, written, place)
         root = swapped.get("root") and _anchored(swapped["root"], DATA)
         if source_of(found.get(place, {})) != (swapped["type"], root):
-            added.append(Layer(reduce(lambda inner, key: {key: inner}, place[::-1], {"data": swapped}), DATA))
+            values: dict[str, Any] = {"data": swapped}
+            for key in reversed(place):
+                values = {str(key): values}
+            added.append(Layer(values, DATA))
             found = data_entries([*layers, *added])  # other stages may take this one, or its data
     return added
 
