@@ -26,6 +26,7 @@ from zoo.systems.base import System
 from zoo.systems.collapse import Health
 from zoo.training.batches import moved
 from zoo.training.learner import Learner
+from zoo.training.lineage import SEEN_FILE
 from zoo.training.plan import Plan
 from zoo.training.resuming import check_fits, check_unedited, edited_plugins
 from zoo.training.run import AFTER_FULL_DISK, Collapse, Run
@@ -199,6 +200,7 @@ class Recorder:
             spec=portable(plan.spec),  # spec.json is the user's to edit, so a resume is checked against this
         )
         self._write_spec()
+        plan.seen.write(run.path / SEEN_FILE)
         run.rewind(learner.step, rescoring=rescoring)
         self.tracker.open()
 

@@ -151,11 +151,12 @@ class Loop:
         self.tally.start_clock()
 
     def evaluate(self) -> None:
-        step, subject = self.learner.step, Subject(self.learner.result, self.plan.parts.data, self.plan.spec.seed)
+        step, plan = self.learner.step, self.plan
+        subject = Subject(self.learner.result, plan.parts.data, plan.spec.seed, seen=plan.seen)
         caveats = [self.collapse.caveat] if self.collapse and self.is_last else []
         for name, metric in self.plan.parts.metrics.items():
             try:
-                for score in metric(subject):
+                for score in subject.scores(metric):
                     shown = replace(score, caveats=(*score.caveats, *caveats))
                     self.recorder.log({"step": step, "metric": name, **asdict(shown)})
                     note(f"step {step}: {shown}")
