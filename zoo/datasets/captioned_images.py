@@ -36,6 +36,7 @@ class CaptionedImages(ImageFolder):
         column: The table's column of captions; null takes "text", "caption", "captions" or "prompt".
     """
 
+    HAS_CLASSES = False  # subfolders here are as often shards as classes
     COMPANIONS = (".txt", ".jsonl", ".csv")
 
     def __init__(
@@ -59,10 +60,6 @@ class CaptionedImages(ImageFolder):
             raise ZooError(f"{len(bare)} of the images have no caption. {fix}:{listed(bare)}")
         images = super().read(split)
         return images and with_captions(images, captions)
-
-    @cached_property
-    def _classes(self) -> tuple[str, ...]:
-        return ()  # subfolders here are as often shards as classes
 
     def _captions(self, image: Path) -> list[str]:
         tabled, beside = self._tabled.get(_key(image)), self._text_files.get(_key(image.with_suffix("")))

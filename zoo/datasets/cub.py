@@ -16,8 +16,8 @@ from zoo.core.runtime.hashing import json_fingerprint
 from zoo.core.runtime.reading import read_lines, reading
 from zoo.datasets.base import Batch, Indices, SplitName
 from zoo.datasets.captioned_images import with_captions
-from zoo.datasets.decoding import open_image, to_pixels
-from zoo.datasets.image_files import open_files
+from zoo.datasets.decoding import to_pixels
+from zoo.datasets.image_files import CheckedFiles
 from zoo.datasets.images import Channels, ImageDataset, Images, Pixels, Side
 from zoo.datasets.pickles import unpickle
 from zoo.datasets.sources import as_folder
@@ -92,16 +92,16 @@ class CUB(ImageDataset):
         if not (self._folder / ANNOTATIONS / "images").is_dir():
             raise ZooError(f"{self.root} has no {ANNOTATIONS}/images. Unpack CUB_200_2011.tgz beside the captions.")
 
-        def decode(index: int) -> Pixels:
+        def fit(index: int, image: Image.Image) -> Pixels:
             file, box, *_ = birds[index]
             with reading(file):
-                return to_pixels(around_box(open_image(file, self.channels), box, side))
+                return to_pixels(around_box(image, box, side))
 
-        pixels, content = open_files([bird.file for bird in birds], decode)
+        files = CheckedFiles([bird.file for bird in birds], self.channels, fit)
 
         def crop(indices: Indices, places: NDArray[Any]) -> Pixels:
             crops = []
-            for image, place in zip(map(pixels, indices.tolist()), places, strict=True):
+            for image, place in zip(map(files.pixels, indices.tolist()), places, strict=True):
                 top, left = (place * (np.array(image.shape[1:]) - size + 1)).astype(int)
                 crops.append(image[:, top : top + size, left : left + size])
             return np.stack(crops)
@@ -112,8 +112,9 @@ class CUB(ImageDataset):
             count=len(birds),
             load=lambda indices: crop(indices, np.full((len(indices), 2), 0.5)),
             crop=crop,
-            fingerprint=json_fingerprint([content, [(bird.box, bird.species) for bird in birds]]),
+            fingerprint=json_fingerprint([files.fingerprint, [(bird.box, bird.species) for bird in birds]]),
             labels=labels,
+            keys=files.keys,
             classes=tuple(names[number] for number in species),
         )
         embeddings = self._embeddings(split, birds) if self.embeddings else None

@@ -61,10 +61,6 @@ def open_picture(path: Path) -> Picture:
         raise ZooError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def open_image(path: Path, channels: int) -> Image.Image:
-    return open_picture(path).in_bytes(channels)
-
-
 def bit_depth(peaks: Mapping[Path, Peak]) -> int:
     """How many bits some 16-bit files use. It is one figure for them all, so that a dark image stays dark."""
     if not any(peak.value for peak in peaks.values()):

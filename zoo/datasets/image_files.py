@@ -120,9 +120,3 @@ class CheckedFiles:
         if animated:
             note(f"Only the first frame or page is read of these:{listed(sorted(animated), 5)}")
         return {"fingerprint": digest.hexdigest(), "keys": keys, "peaks": sorted(peaks)}
-
-
-def open_files(files: Sequence[Path], decode: Callable[[int], Pixels]) -> tuple[DecodedImages, str]:
-    """`decode` behind a cache, and a hash of the files' content."""
-    checked = CheckedFiles(files, 3, lambda index, _: decode(index))
-    return checked.pixels, checked.fingerprint

@@ -95,6 +95,8 @@ class ImageFolder(ImageDataset):
     @cached_property
     def _classes(self) -> tuple[str, ...]:
         """The subfolders' names, training's first, provided that every image is in one."""
+        if not self.HAS_CLASSES:
+            return ()
         train, test = (set(self._listing[split].values()) for split in get_args(SplitName))
         if "" in train | test and len(train) > 1:
             note(f"Some images in {self.root} lie outside the subfolders, so none gets a label.")

@@ -10,11 +10,11 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from zoo.core.runtime.files import atomic
 from zoo.motion.clips import Clips
 from zoo.motion.resampling import resample
 from zoo.motion.rotations import turned
 from zoo.motion.skeletons import Skeleton
+from zoo.reports.pictures import save_sheet
 
 SIDE, STRIP_COLUMN, CAPTION_HEIGHT = 256, 128, 44
 """Pixels. Pictures are drawn `OVERSAMPLING` times as large, then reduced, which smooths their lines."""
@@ -53,10 +53,7 @@ def save_clips(clips: Clips, path: Path) -> None:
     # A GIF counts in hundredths of a second: rounding each frame's end, not its length, keeps the speed.
     durations = [10 * (round(100 * (frame + 1) / fps) - round(100 * frame / fps)) for frame in range(count)]
     pictures = frames()
-    with atomic(path) as draft:
-        next(pictures).save(
-            draft, "GIF", save_all=True, append_images=pictures, duration=durations, loop=0, optimize=False
-        )
+    save_sheet(next(pictures), path, save_all=True, append_images=pictures, duration=durations, loop=0, optimize=False)
 
 
 def save_strip(clips: Clips, path: Path) -> None:
@@ -70,8 +67,7 @@ def save_strip(clips: Clips, path: Path) -> None:
             sheet.paste(view.draw(frame, STRIP_COLUMN), (STRIP_COLUMN * column, height * row))
         if clips.captions:
             sheet.paste(_caption(clips.captions[row], width, lines=1), (0, height * row + SIDE))
-    with atomic(path) as draft:
-        sheet.save(draft)
+    save_sheet(sheet, path)
 
 
 class _View:
