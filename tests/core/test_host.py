@@ -21,6 +21,7 @@ from zoo.architectures.features import FeatureNetwork, Features
 from zoo.core.runtime import allocator, memory
 from zoo.core.runtime.host import true_fp32
 from zoo.core.runtime.randomness import SampleNoise
+from zoo.metrics.base import Metric, Score
 
 OPERATIONS = ["cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"]
 
@@ -160,3 +161,16 @@ def test_features_are_true_fp32_whatever_the_caller_has_set():
     with torch.backends.flags("tf32"), torch.autocast("cpu"):
         registry.evaluate(run, ["frechet"], samples=8, network={"type": "spy"}, device="cpu")
     assert seen == {"ieee", torch.float32}
+
+
+def test_every_score_is_true_fp32_in_training_and_after_it():
+    @registry.register("metric", "rounding")
+    class Rounding(Metric):
+        def __init__(self) -> None:
+            pass
+
+        def __call__(self, subject):
+            return [Score("rounding", len(set(precisions()) - {"ieee"}), {})]
+
+    run = registry.train(TINY_DDPM, "run", {"train.steps": 1, "metrics.rounding.type": "rounding"})
+    assert run.metrics[-1]["value"] == registry.evaluate(run)[0].value == 0

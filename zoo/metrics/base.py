@@ -10,6 +10,7 @@ from torch import Tensor
 
 from zoo.core.errors import ArgumentError, ZooError
 from zoo.core.markers import interface
+from zoo.core.runtime.host import true_fp32
 from zoo.datasets.base import Dataset, EmptySplitError, Split, SplitName
 from zoo.datasets.seen import Seen
 
@@ -71,7 +72,9 @@ class Subject:
     def scores(self, metric: "Metric") -> list[Score]:
         """A metric's scores, with the caveats of the splits that it asked for."""
         self._caveats.clear()
-        return [replace(score, caveats=(*score.caveats, *sorted(self._caveats))) for score in metric(self)]
+        with true_fp32():  # TF32, the default for convolutions on CUDA, moves scores
+            found = metric(self)
+        return [replace(score, caveats=(*score.caveats, *sorted(self._caveats))) for score in found]
 
     def split(self, name: SplitName, *, disjoint: bool = False) -> Split:
         """A split. A metric that fits on one and scores on the other asks for them `disjoint`."""
