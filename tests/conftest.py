@@ -126,8 +126,10 @@ def zoo(capsys):
 @pytest.fixture
 def own_modules(tmp_path, monkeypatch):
     """Lets a test import from its folder. Those modules, and any folders that plugins add, are forgotten afterwards."""
+    known = set(sys.path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     yield
+    added = tuple(set(sys.path) - known)
     for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(added):
             del sys.modules[name]

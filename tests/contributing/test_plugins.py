@@ -7,6 +7,7 @@ import typer
 
 import registry
 from tests.released.hosts import FOLDER
+from tests.support import TINY_DDPM
 from zoo.cli import app
 from zoo.core import catalogue, plugins
 
@@ -104,3 +105,10 @@ def test_a_plugin_keeps_a_name_that_a_built_in_has_too(write, capsys):
     assert 'name "cosine" is taken by first.MySchedule' in capsys.readouterr().err
     assert type(registry.create("schedule", {"type": "cosine"})).__module__ == "first"
     assert catalogue.exports("zoo.schedules")("Cosine") is Cosine
+
+
+def test_a_built_in_still_serves_where_its_namesake_does_not_fit(write):
+    expected = type(registry.build(TINY_DDPM).denoiser)
+    catalogue.load_plugin(write("mine.py", HALF.replace('"rate", "half"', '"architecture", "unet"')))
+    assert registry.create("architecture", {"type": "unet"})(1) == 0.5
+    assert type(registry.build(TINY_DDPM).denoiser) is expected

@@ -97,7 +97,7 @@ def _in_place_of(taken: Component, component: Component) -> Component:
         return replace(component, hides=taken.hides)
     if component.built_in or not taken.built_in:
         raise ZooError(f'The {kind} name "{name}" is taken by {_address(taken.target)}. Choose another.')
-    note(f'The {kind} "{name}" is now yours, and not the built-in one. To have both, rename yours.')
+    note(f'The {kind} "{name}" is now yours wherever it fits, and not the built-in one. Rename it to have both.')
     return replace(component, hides=taken)
 
 

@@ -37,9 +37,10 @@ class Slot:
     interface: Interface
 
     def members(self) -> dict[str, Component]:
-        """The components that fit."""
-        found = components(self.interface.kind)
-        return {name: component for name, component in found.items() if fits(component, self.interface)}
+        """The components that fit. Where a user's does not, the built-in one that it hides still serves."""
+        found = components(self.interface.kind).values()
+        candidates = [each for component in found for each in (component.hides, component) if each]
+        return {each.name: each for each in candidates if fits(each, self.interface)}
 
     def model_for(self, entry: Any) -> type[Node] | None:
         """The model for an entry, or None if it does not name a member."""
@@ -75,8 +76,7 @@ class Slot:
         if not isinstance(name, str):
             return f'{_a(kind)} needs a "type". {choices}'
         if name in components(kind):
-            what = f"your {kind}, which hides the built-in one," if components(kind)[name].hides else f"this {kind}"
-            return f"{what} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
+            return f"this {kind} does not derive from {self.label.partition('.')[2]}, as needed here. {choices}"
         for other in KINDS:
             if name in components(other):
                 return f"this is {_a(other)}, but {_a(kind)} belongs here. {choices}"
