@@ -19,6 +19,7 @@ from zoo.core.specs.building import build_parts, create
 from zoo.core.specs.layers import locate
 from zoo.core.specs.resolving import SpecLike
 from zoo.core.specs.spec import Spec
+from zoo.core.specs.stored import check_namesakes
 from zoo.metrics.base import Score
 from zoo.studies import conducting
 from zoo.studies.file import StudyLike, is_study
@@ -83,8 +84,10 @@ def train(
     chosen = _path(out)
     if isinstance(spec, str | Path) and is_study(spec):
         raise ZooError(f"{spec} is a study. Run it with: zoo study {spec}")
+    if own := _run_of(spec):
+        check_namesakes(own)  # before its arguments are refused as another component's
     resolved = resolving.resolve(spec, changes, _text(data))
-    folder = chosen or _default_folder(spec, resolved.spec)
+    folder = chosen or own or _default_folder(spec, resolved.spec)
     stages = Path(os.path.normpath(folder / ".." / "stages"))
     run = loop.train(make_pinned_plan(resolved, Run(folder)), folder, stages)
     if is_speaker():
@@ -193,10 +196,16 @@ def _text(data: str | Path | None) -> str | None:
     return None if data is None else str(data)
 
 
+def _run_of(source: SpecLike) -> Path | None:
+    """The run folder whose own spec this is, if any."""
+    if not isinstance(source, str | Path):
+        return None
+    run = Run((file := locate(source)).parent)
+    return run.path if run.spec_file == file and run.record else None
+
+
 def _default_folder(source: SpecLike, spec: Spec) -> Path:
     if not isinstance(source, str | Path):
         return Path("runs", spec.system.type)
     file = locate(source)
-    if Run(file.parent).spec_file == file and Run(file.parent).record:
-        return file.parent
     return Path("runs", f"quick-{file.stem}" if file.parent.name == "quick" else file.stem)

@@ -15,6 +15,7 @@ from zoo.core.specs.document import REMOVE
 from zoo.core.specs.models import model_of
 from zoo.core.specs.resolving import resolve, swap_data
 from zoo.core.specs.spec import Spec
+from zoo.core.specs.stored import check_namesakes
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
@@ -60,6 +61,7 @@ def score(
         system: Any = open_system(source).to(device)
         drawing.apply_to(system)
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
+        check_namesakes(run.path)
         spec = (
             resolve(run.spec_file, _without_loggers(system.spec)).spec if run.spec_file.is_file() else system.spec
         ).model_dump(mode="json")

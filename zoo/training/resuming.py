@@ -7,6 +7,7 @@ from zoo.core.errors import ZooError, brief, dotted
 from zoo.core.specs.document import ABSENT, differences
 from zoo.core.specs.provenance import changed_sources
 from zoo.core.specs.resolving import resolve_stored
+from zoo.core.specs.stored import check_namesakes
 from zoo.core.specs.views import essential, portable
 from zoo.training.plan import Plan
 from zoo.training.run import Run
@@ -21,6 +22,7 @@ def check_fits(plan: Plan, run: Run) -> bool:
         raise ZooError(f"{run.path} holds other files and is not a run. Choose another --out.")
     if not run.has_progress:
         return False
+    check_namesakes(run.path)
     # Resolved afresh, so that a parameter added since then, with its default, is no difference.
     trained = resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec
     changes = [

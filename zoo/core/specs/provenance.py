@@ -44,6 +44,8 @@ def changed_sources(record: Mapping[str, Any], parts: Iterable[str] = PARTS) -> 
         for label, versions in _telling(record, part).items():
             kind, _, name = label.partition("/")
             component = components(kind).get(name)
+            if component and component.hides and not versions[0].startswith(PLUGIN):
+                component = component.hides
             if component is None:
                 changed.add(f"{label} (not loaded; give its --plugin to check it)")
             elif versions != [_version(component)]:

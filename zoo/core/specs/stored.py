@@ -25,6 +25,7 @@ def read_header(path: Path) -> dict[str, Any]:
     """Of a weights file, or of the one in a run folder.
 
     Its "spec" does without the missing plugins that only trained it. If there are any, "recipe" is what was stored.
+    A component counts as missing if a namesake stands in its place.
     """
     file = path / WEIGHTS if path.is_dir() else path
     if (path / "run.json").is_file() and not file.exists():
@@ -32,19 +33,13 @@ def read_header(path: Path) -> dict[str, Any]:
     if not file.exists():
         found = "holds no model" if path.exists() else "does not exist"
         raise ZooError(f"{path} {found}. Give a run folder, a .safetensors file or hf:owner/name.")
+    text = _header_text(file)
     try:
-        with safe_open(file, "pt") as opened:
-            metadata = opened.metadata() or {}
-    except SafetensorError as error:
-        advice = "A spec has no weights: give the folder of its run." if file.suffix == ".json" else f"({error})"
-        raise ZooError(f"{file} is not a whole safetensors file. {advice}") from error
-    if HEADER not in metadata:
-        raise ZooError(f"{file} has no speczoo spec inside. For a diffusers model, give its folder.")
-    try:
-        header: dict[str, Any] = json.loads(metadata[HEADER])
+        header: dict[str, Any] = json.loads(text)
         check_format(int(header["format"]), file)
         plugins = header.get("plugins", [])
         missing = [plugin for plugin in plugins if plugin["name"] not in components(plugin["kind"])]
+        missing += _namesakes(header)
         if needed := needed_plugins(header["spec"], missing):
             raise ZooError(f"{file} needs components that are not registered here:{listed(needed)}")
         recipe = {"spec": header["spec"], "plugins": plugins} if missing else None
@@ -54,6 +49,16 @@ def read_header(path: Path) -> dict[str, Any]:
         raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ZooError(f"{file} has a damaged header. Get a fresh copy of it.") from error
+
+
+def check_namesakes(run: Path) -> None:
+    """Refuses a run folder whose spec would now name a built-in component for a plugin's, or the reverse."""
+    try:
+        namesakes = _sentences(_namesakes(json.loads(_header_text(run / WEIGHTS))))
+    except (OSError, ValueError, LookupError):  # absent or damaged weights need not stop a run from resuming
+        return
+    if namesakes:
+        raise ZooError(f"{run} was made with other components than now have their names:{listed(namesakes)}")
 
 
 def recipe_of(spec: dict[str, Any]) -> dict[str, Any]:
@@ -78,12 +83,41 @@ def plugins_of(spec: dict[str, Any]) -> list[dict[str, Any]]:
 
 def needed_plugins(spec: dict[str, Any], plugins: list[dict[str, Any]]) -> list[str]:
     """A sentence for each of `plugins_of` without which the system cannot be built."""
-    return sorted({f'The {p["kind"]} "{p["name"]}": {p["remedy"]}' for p in plugins if not _spare_entries(spec, p)})
+    return _sentences([plugin for plugin in plugins if not _spare_entries(spec, plugin)])
 
 
 def check_format(version: int, path: Path) -> None:
     if version > FORMAT:
         raise ZooError(f"{path} has format {version}, and this speczoo reads up to {FORMAT}. Upgrade speczoo.")
+
+
+def _header_text(file: Path) -> str:
+    try:
+        with safe_open(file, "pt") as opened:
+            metadata = opened.metadata() or {}
+    except SafetensorError as error:
+        advice = "A spec has no weights: give the folder of its run." if file.suffix == ".json" else f"({error})"
+        raise ZooError(f"{file} is not a whole safetensors file. {advice}") from error
+    if HEADER not in metadata:
+        raise ZooError(f"{file} has no speczoo spec inside. For a diffusers model, give its folder.")
+    return str(metadata[HEADER])
+
+
+def _namesakes(header: dict[str, Any]) -> list[dict[str, Any]]:
+    """The plugins whose names now mean built-in components, and the built-in ones that plugins now hide."""
+    plugins, found = header.get("plugins", []), []
+    for plugin in plugins:
+        if (component := components(plugin["kind"]).get(plugin["name"])) and component.built_in:
+            found.append(plugin | {"remedy": f"it is not the built-in one, so {plugin['remedy']}"})
+    stored = {(plugin["kind"], plugin["name"]) for plugin in plugins}
+    for plugin in plugins_of(header["spec"]):
+        if (plugin["kind"], plugin["name"]) not in stored and components(plugin["kind"])[plugin["name"]].hides:
+            found.append(plugin | {"remedy": "it is the built-in one, which yours hides. Rename or leave out yours."})
+    return found
+
+
+def _sentences(plugins: list[dict[str, Any]]) -> list[str]:
+    return sorted({f'The {plugin["kind"]} "{plugin["name"]}": {plugin["remedy"]}' for plugin in plugins})
 
 
 def _spare_entries(spec: dict[str, Any], plugin: dict[str, Any]) -> list[Place]:
