@@ -111,3 +111,14 @@ def test_a_text_models_fingerprint_follows_its_values_alone(rename):
         drawn("run", NAME)
     rename()
     assert load_text_model("kept").fingerprint == before != load_text_model("bert").fingerprint
+
+
+@pytest.mark.parametrize("is_stored", [True, False], ids=["stored", "new"])
+def test_a_run_resumes_after_transformers_renames_the_weights_of_its_text_model(is_stored, rename):
+    unpack(FOLDER / f"{NAME}-format1.tar.xz")
+    run = registry.train("run/spec.json", "run" if is_stored else "new")
+    is_by_values = run.record["fingerprints"]["pretrained"]["text_encoder"] == load_text_model("bert").fingerprint
+    assert is_by_values != is_stored
+    rename()
+    assert registry.train(run.spec_file, overrides={"train.steps": 3}).last_step == 3
+    assert drawn(run, NAME).isfinite().all()

@@ -57,10 +57,11 @@ class PretrainedText(FixedEncoder, Pretrained):
 
     def fingerprint(self) -> str:
         model = self._model()
-        return self.trained_with or model.first_fingerprint
+        return self.trained_with or model.fingerprint
 
     def recall(self, recorded: Collection[str]) -> None:
-        self.trained_with = self._model().fingerprint_among(recorded) or self.trained_with
+        if recorded:
+            self.trained_with = self._model().fingerprint_among(recorded) or self.trained_with
 
     def pack(self) -> dict[str, Any]:
         return self._model().pack() | {"fingerprint": self.fingerprint()}

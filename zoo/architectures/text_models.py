@@ -58,9 +58,7 @@ class TextModel:
 
     def fingerprint_among(self, recorded: Collection[str]) -> str | None:
         """Whichever of some fingerprints is this model's, by today's rule or by that of the first release."""
-        if recorded:
-            return next((each for each in self._fingerprints() if each in recorded), None)
-        return None
+        return next((each for each in self._fingerprints() if each in recorded), None)
 
     def pack(self) -> dict[str, Any]:
         if not self.tokenizer.is_fast:
@@ -78,11 +76,11 @@ class TextModel:
 
     def _fingerprints(self) -> Iterator[str | None]:
         yield self.fingerprint
-        yield self.first_fingerprint
+        yield self._first_fingerprint
         yield self._checkpoint_fingerprint
 
     @cached_property
-    def first_fingerprint(self) -> str:
+    def _first_fingerprint(self) -> str:
         """The first release hashed the names too."""
         return state_fingerprint(self.network)
 

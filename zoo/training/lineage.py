@@ -28,10 +28,11 @@ def seen_by(system: System, source: str) -> Seen:
 
 
 def began_with(run: Run) -> list[str]:
-    """The fingerprints of a run's data and its stages'. That of weights stands for whatever trained them."""
+    """The fingerprints of all that a run and its stages point at. That of weights stands for whatever trained them."""
     return _sources(run.record.get("fingerprints", {}))
 
 
 def _sources(fingerprints: Mapping[str, Any]) -> list[str]:
     own = [fingerprints[name] for name in ("data", "init", "weights") if fingerprints.get(name)]
+    own += fingerprints.get("pretrained", {}).values()
     return own + [each for stage in fingerprints.get("stages", {}).values() for each in _sources(stage)]

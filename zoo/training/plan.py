@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from zoo.architectures.pretrained import Pretrained
 from zoo.core.errors import ArgumentError, SpecError, ZooError, dotted
 from zoo.core.runtime.devices import training_device
 from zoo.core.runtime.hashing import json_fingerprint, state_fingerprint
@@ -113,6 +114,9 @@ def make_plan(resolved: Resolved, run: Run | None = None, begun: Collection[str]
             _check_stages(resolved, stages, init)
             inherited |= seen_by(init, str(resolved.spec.train.init))
     split = _open_data(resolved, parts)
+    for part in parts.system.modules():
+        if isinstance(part, Pretrained):
+            part.recall(begun)
     fingerprints = {
         "data": None if split is None else split.fingerprint,
         "init": init_fingerprint,
