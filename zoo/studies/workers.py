@@ -15,6 +15,7 @@ import torch
 
 from zoo.core.catalogue import load_plugin, plugin_files
 from zoo.core.errors import ZooError
+from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.core.runtime.devices import choose_device
 from zoo.core.runtime.progress import note
 from zoo.core.specs.models import objects
@@ -112,6 +113,7 @@ def _stopping(workers: "dict[subprocess.Popen[bytes], tuple[Trial, str]]") -> It
 
 
 def _work() -> None:
+    keep_freed_memory()
     job = json.load(sys.stdin)
     torch.set_num_threads(job["threads"])
     for file in job["plugins"]:
