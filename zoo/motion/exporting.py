@@ -1,7 +1,6 @@
 """Joint positions as BVH."""
 
 import math
-import warnings
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
@@ -96,8 +95,8 @@ def _angles(rotations: Tensor, order: str) -> NDArray[np.float64]:
     """Of the equivalent triples of angles, each frame gets the one nearest to the frame before."""
     from scipy.spatial.transform import Rotation
 
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # at gimbal lock any one answer will do
-        first = Rotation.from_matrix(rotations.numpy()).as_euler(order, degrees=True)
+    # At gimbal lock any one answer will do.
+    first = Rotation.from_matrix(rotations.numpy()).as_euler(order, degrees=True, suppress_warnings=True)
     second = first * [1, -1, 1] + 180
     staying, crossing = (np.abs((both[1:] - first[:-1] + 180) % 360 - 180).sum(1) for both in (first, second))
     crossed = np.cumsum([False, *(crossing < staying)]) % 2
