@@ -142,6 +142,18 @@ def test_weights_name_the_plugin_that_they_need_and_do_without_the_rest(zoo, wri
     assert 'The schedule "mine": add --plugin extras.py' in zoo("sample", "run-hub", status=2)
 
 
+def test_weights_open_without_their_only_loss_but_a_spec_needs_one(zoo, write):
+    registry.register("loss", "absolute")(lambda noise, predicted_noise: (noise - predicted_noise).abs().mean())
+    expected = registry.load(registry.train(TINY_DDPM, "run", {"system.losses.denoise.type": "absolute"})).sample(1)
+    forget("loss", "absolute")
+    for form, export in {"safetensors": "run.safetensors", "hub": "run-hub"}.items():
+        zoo("export", "run", "--format", form)
+        assert torch.equal(registry.load(export).sample(1), expected)
+    for command in ("check", "train"):
+        removed = ["--set", "system.losses.denoise=$remove"]
+        assert "nothing would be trained" in zoo(command, write("spec.json", TINY_DDPM), *removed, status=2)
+
+
 def test_a_stage_opens_without_the_plugins_that_trained_it(zoo):
     registry.register("loss", "dim")(lambda fake: fake.mean())
     registry.register("optimizer", "plain")(lambda parameters: torch.optim.SGD(parameters, 0.01))

@@ -65,7 +65,8 @@ class System(nn.Module):
             for unknown in [network for network in term.updates or () if network not in networks]:
                 message = f'the system trains no network "{unknown}". {suggest(unknown, networks)}'
                 raise ArgumentError(f"losses.{name}.updates", message)
-        if phases and not any(term.weight and term.trains(network) for term in losses.values() for network in networks):
+        trains = any(term.weight and term.trains(network) for term in losses.values() for network in networks)
+        if phases and losses and not trains:  # stored weights have none, if their plugins are missing
             raise ArgumentError("losses", "nothing would be trained. Add a loss with a weight other than 0.")
         self.losses = nn.ModuleDict(losses)
 

@@ -56,6 +56,8 @@ def dry_run(resolved: Resolved) -> Cost:
         batch = parts.data.example(size) if parts.data else {}
     system = parts.system
     trains = not spec.weights and (batch or not system.needs_data)
+    if trains and system.phases and not system.terms:
+        raise SpecError([resolved.problem(("system", "losses"), "nothing would be trained. Add a loss.")])
     tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
     try:
         with flop_counter() as counter:
