@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from zoo.cli.options import AsJson, Device, OutFolder, Precision, Source
+from zoo.cli.options import AsJson, Device, OutFolder, Precision, Source, out_file
 from zoo.cli.output import print_json
 from zoo.cli.pictures import GRID_IMAGES, image_files, load_for, new_folder, report
 from zoo.core.errors import ZooError
@@ -20,7 +20,9 @@ ImagePaths = Annotated[list[Path], Argument(metavar="IMAGE...", help="Image file
 def encode(
     source: Source,
     images: ImagePaths,
-    out: Annotated[Path, Option(help="A new .npz file, to hold the arrays codes and files.")] = Path("codes.npz"),
+    target: Annotated[
+        str, Option("--out", metavar="PATH", help="A new .npz file, or a folder/, for the arrays codes and files.")
+    ] = "codes.npz",
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -30,6 +32,7 @@ def encode(
 
     from zoo.core.runtime.files import atomic
 
+    out = out_file(target, "codes.npz")
     if out.exists():
         raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
     system, files = load_for(source, precision, device, "encode"), image_files(images)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from zoo.cli.options import AsJson, Data, Settings, overrides
+from zoo.cli.options import AsJson, Data, Settings, out_file, overrides
 from zoo.cli.output import flops_text, print_json, print_table
 
 if TYPE_CHECKING:
@@ -58,13 +58,16 @@ def study(
 @app.command()
 def report(
     sources: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, or one study folder.")],
-    out: Annotated[Path | None, Option(help="The page; by default report.html in a lone folder, or here.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="The page, or a folder/; by default in a lone folder, or here.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page of curves, samples, differences and scores. Nothing trains."""
     from zoo import api
+    from zoo.studies.reporting import REPORT
 
-    page = api.report(*sources, out=out)
+    page = api.report(*sources, out=out_file(out, REPORT) if out else None)
     if as_json:
         print_json({"path": page})
     else:
