@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.core.errors import brief, dotted
-from zoo.core.specs.document import ABSENT, differences
+from zoo.core.errors import dotted
+from zoo.core.specs.document import differences, shown
 
 UNSHOWN = {"description", "metrics", "loggers"}
 METRICS = ("metrics",)
@@ -13,7 +13,7 @@ METRICS = ("metrics",)
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
     """Both values, as text, by dotted path. What changes no score, such as loggers and intervals, is left out."""
     found = [*differences(_acting(before), _acting(after)), *differences(before["metrics"], after["metrics"], METRICS)]
-    return {dotted(place): (_shown(old), _shown(new)) for place, old, new in found}
+    return {dotted(place): (shown(old), shown(new)) for place, old, new in found}
 
 
 def _acting(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,7 +21,3 @@ def _acting(values: Mapping[str, Any]) -> dict[str, Any]:
         "train": {key: value for key, value in values["train"].items() if not key.endswith("_every")},
         "stages": {name: _acting(stage) for name, stage in values["stages"].items()},
     }
-
-
-def _shown(value: Any) -> str:
-    return "(absent)" if value is ABSENT else brief(value, 100)

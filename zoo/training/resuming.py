@@ -1,10 +1,8 @@
 """Whether a run folder holds the run that a plan describes."""
 
-from typing import Any
-
 from zoo.core.catalogue import components
-from zoo.core.errors import ZooError, brief, dotted
-from zoo.core.specs.document import ABSENT, differences
+from zoo.core.errors import ZooError, dotted
+from zoo.core.specs.document import differences, shown
 from zoo.core.specs.provenance import changed_sources
 from zoo.core.specs.resolving import resolve_stored
 from zoo.core.specs.stored import check_namesakes
@@ -26,7 +24,7 @@ def check_fits(plan: Plan, run: Run) -> bool:
     # Resolved afresh, so that a parameter added since then, with its default, is no difference.
     trained = resolve_stored(run.record["spec"] | {"metrics": {}}, str(run.path)).spec
     changes = [
-        f"{dotted(place)}: {_shown(old)} → {_shown(new)}"
+        f"{dotted(place)}: {shown(old)} → {shown(new)}"
         for place, old, new in differences(essential(trained), essential(plan.spec))
         if place != ("train", "steps")
     ]
@@ -56,7 +54,3 @@ def edited_plugins(run: Run, part: str) -> list[str]:
     labels = [label.partition("/") for label in changed_sources(run.record, [part])]
     found = [components(kind).get(name) for kind, _, name in labels]
     return [f'the {each.kind} "{each.name}"' for each in found if each and not each.built_in]
-
-
-def _shown(value: Any) -> str:
-    return "(absent)" if value is ABSENT else brief(value)

@@ -84,13 +84,13 @@ class Document:
         if source != place:
             message += f" (It is copied to {dotted(place)}.)"
         value = self.get(source)
-        shown = "" if value is ABSENT or isinstance(value, dict) else brief(value)
+        text = "" if value is ABSENT or isinstance(value, dict) else brief(value)
         writer = source
         while self.origin(writer) is DEFAULT and writer:
             writer = writer[:-1]
-        if shown and writer != source:
-            shown += " (the default)"
-        return Problem(self.origin(writer).name, source, message, shown)
+        if text and writer != source:
+            text += " (the default)"
+        return Problem(self.origin(writer).name, source, message, text)
 
 
 def walk(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
@@ -108,6 +108,11 @@ def differences(before: Any, after: Any, place: Place = ()) -> Iterator[tuple[Pl
             yield from differences(before.get(key, ABSENT), after.get(key, ABSENT), (*place, key))
     elif before != after:
         yield place, before, after
+
+
+def shown(value: Any) -> str:
+    """One side of a difference, as text."""
+    return "(absent)" if value is ABSENT else brief(value, 100)
 
 
 def _changes_type(old: dict[str, Any], new: dict[str, Any]) -> bool:
