@@ -115,3 +115,8 @@ def test_every_bundled_study_is_listed_fits_the_schema_and_resolves(zoo, validat
 @pytest.mark.parametrize("wrong", [{"seed": [0]}, {"variants": {"a": {"system": {"type": "oagn"}}}}, {"seeds": [-1]}])
 def test_the_schema_rejects_mistakes(validator, wrong):
     assert not validator.is_valid({"base": OGAN} | wrong)
+
+
+def test_a_misspelt_built_in_score_is_refused_without_data(zoo, write):
+    file = write("s.json", {"base": OGAN, "scores": ["latent_corelation"]})
+    assert 'Did you mean "latent_correlation"' in zoo("check", file, status=2)

@@ -152,6 +152,9 @@ def scores_repeat_and_leave_the_system_alone(member: Member, draw: Draw) -> None
     assert scores, "it gives no score."
     assert all(math.isfinite(score.value) for score in scores), f"it gives {', '.join(map(str, scores))}."
     assert len({score.name for score in scores}) == len(scores), "two of its scores have one name."
+    if declared := vars(type(metric)).get("score_names"):
+        given = {score.name.partition("[")[0] for score in scores}
+        assert given <= set(declared), f"its score_names lack {', '.join(sorted(given - set(declared)))}."
     assert scores == again, "one seed gives two results."
     assert state_fingerprint(system) == weights, "it changes the system's weights or statistics."
     json.dumps([dict(score.protocol) for score in scores])

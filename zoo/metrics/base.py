@@ -115,9 +115,11 @@ class Metric(ABC):
 
     Attributes:
         applies_to: The classes of system that it can score.
+        score_names: The names that its scores may have, without any brackets. A study checks its "scores" by them.
     """
 
     applies_to: tuple[type, ...] = (object,)
+    score_names: tuple[str, ...] | None = None
 
     def check(self, system: object) -> None:
         """Raises an `ArgumentError` if the metric does not apply. Reads nothing."""

@@ -62,6 +62,8 @@ class _CaptionMetric(Metric):
 class CaptionVariety(_CaptionMetric):
     """The mean absolute difference, on the scale −1 to 1, between two images that differ in z alone."""
 
+    score_names = ("caption_variety",)
+
     def __call__(self, subject: Subject) -> list[Score]:
         system, split, differences = subject.system, self.captioned(subject), []
         held = system.generator.condition_dim
@@ -89,6 +91,7 @@ class ColourAgreement(_CaptionMetric):
     """
 
     fits = True
+    score_names = ("colour_agreement",)
 
     def __init__(
         self,
@@ -144,6 +147,8 @@ class ShapeAgreement(_CaptionMetric):
 
     If the data hides combinations of colour and position from training, those are also scored apart.
     """
+
+    score_names = ("colour_right", "position_right", "shape_right")
 
     def fetch(self, subject: Subject) -> None:
         if not isinstance(subject.data, shapes.Shapes) or subject.data.channels != 3:

@@ -66,6 +66,8 @@ class Frechet(FeatureMetric):
     It is called FID with the standard Inception network and 50,000 samples.
     """
 
+    score_names = ("frechet", "FID")
+
     def __call__(self, subject: Subject) -> list[Score]:
         real, fake, protocol = self.features(subject, at_least=2)
         fewest, width = min(len(real), len(fake)), real.shape[1]
@@ -86,6 +88,8 @@ class KID(FeatureMetric):
         subsets: How many random subsets to average over.
         subset_size: The images in each.
     """
+
+    score_names = ("kid", "KID")
 
     def __init__(
         self,
@@ -121,6 +125,8 @@ class InceptionScore(FeatureMetric):
         splits: How many equal parts the samples are scored in.
     """
 
+    score_names = ("inception_score", "Inception Score")
+
     def __init__(
         self, *, network: Network, samples: Samples = 50_000, split: SplitName = "test", splits: PositiveInt = 10
     ) -> None:
@@ -149,6 +155,8 @@ class PrecisionRecall(FeatureMetric):
     Args:
         neighbours: The k whose nearest-neighbour distance gives each image its surroundings.
     """
+
+    score_names = ("precision", "recall")
 
     def __init__(
         self, *, network: Network, samples: Samples = 10_000, split: SplitName = "train", neighbours: PositiveInt = 3

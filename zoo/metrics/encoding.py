@@ -26,6 +26,7 @@ class LatentCorrelation(Metric):
     """
 
     applies_to = (OGAN,)
+    score_names = ("latent_correlation",)
 
     def __init__(self, *, samples: Samples = 1000) -> None:
         self.samples = samples
@@ -49,6 +50,7 @@ class Reconstruction(Metric):
     """
 
     applies_to = (OGAN,)
+    score_names = ("reconstruction_error", "reconstruction_ratio")
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         self.samples, self.split = samples, split
@@ -86,6 +88,7 @@ class LinearProbe(Metric):
     """
 
     applies_to = (OGAN,)
+    score_names = ("linear_probe",)
 
     def __init__(self, *, samples: Samples = 10_000, penalty: PositiveFloat = 1e-3) -> None:
         self.samples, self.penalty = samples, penalty

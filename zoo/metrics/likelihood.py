@@ -39,6 +39,7 @@ class BitsPerDim(Metric):
     """
 
     applies_to = (ImageDiffusion,)
+    score_names = ("bits_per_dim",)
 
     def __init__(
         self,

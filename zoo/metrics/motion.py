@@ -33,6 +33,7 @@ class CodeUsage(ClipMetric):
     """The share of codes that a split uses, and their perplexity: how many evenly used codes would say as much."""
 
     applies_to = (MotionTokenizer, Tokenized)
+    score_names = ("code_usage", "code_perplexity")
 
     def __init__(self, *, samples: Samples = 50_000, split: SplitName = "train") -> None:
         super().__init__(samples=samples, split=split)
@@ -53,6 +54,7 @@ class JointError(ClipMetric):
     """
 
     applies_to = (MotionTokenizer, Tokenized)
+    score_names = ("joint_error",)
 
     def __call__(self, subject: Subject) -> list[Score]:
         tokenizer, totals, lengths = tokenizer_of(subject.system), [], []
@@ -78,6 +80,7 @@ class Smoothness(ClipMetric):
     """
 
     applies_to = (MotionGenerator,)
+    score_names = ("jitter", "foot_sliding")
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         super().__init__(samples=samples, split=split)
@@ -100,6 +103,7 @@ class Importance(ClipMetric):
     """The spread of the importance F over a split's tokens. If it is narrow, priority can change little."""
 
     applies_to = (M2DM,)
+    score_names = ("importance",)
 
     def __call__(self, subject: Subject) -> list[Score]:
         system, stride = subject.system, subject.system.tokenizer.stride
@@ -121,6 +125,7 @@ class TokenSelection(ClipMetric):
     """
 
     applies_to = (TokenAgent, M2DM)
+    score_names = ("selection",)
 
     def __init__(
         self, *, kept: Annotated[float, Field(gt=0, lt=1)] = 0.25, samples: Samples = 1000, split: SplitName = "test"
@@ -162,6 +167,7 @@ class GaitObedience(ClipMetric):
     """The share of the gaits' captions whose action and direction, measured from the joints, come out right."""
 
     applies_to = (MotionGenerator,)
+    score_names = ("gait_obedience",)
 
     def fetch(self, subject: Subject) -> None:
         if not all(captions and set(captions) <= gaits.CAPTIONS.keys() for captions in self.motions(subject).captions):

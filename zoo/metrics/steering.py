@@ -23,6 +23,7 @@ class DirectionCosines(Metric):
     """The cosine between each pair of directions. Small values show only that the penalty was optimised."""
 
     applies_to = (LatentDirections,)
+    score_names = ("cosine", "largest_cosine")
 
     def __call__(self, subject: Subject) -> list[Score]:
         table = cosines(subject.system.directions.detach())
@@ -66,6 +67,8 @@ class _Trials(Metric):
 class EditError(_Trials):
     """Each edit's masked squared error, as a fraction of the error of not moving, ± its standard error."""
 
+    score_names = ("edit_error",)
+
     def __call__(self, subject: Subject) -> list[Score]:
         edits = subject.system.edits
         errors: list[list[Tensor]] = [[] for _ in edits]
@@ -86,6 +89,8 @@ class CrossTalk(_Trials):
     Both are coefficients: half-sides for shifts, intensity, ln α for zoom, and 45 degrees. The change is
     measured by finding the joint edit that best turns the image before into the image after.
     """
+
+    score_names = ("cross_talk", "largest_cross_talk")
 
     def __call__(self, subject: Subject) -> list[Score]:
         edits = subject.system.edits

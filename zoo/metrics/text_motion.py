@@ -51,6 +51,7 @@ class TextMotion(ClipMetric):
     """
 
     applies_to = (MotionGenerator,)
+    score_names = (*PUBLISHED_NAMES, *PUBLISHED_NAMES.values())
 
     def __init__(
         self,
