@@ -99,7 +99,6 @@ def test_numpy_values_from_a_sweep():
         ({"seed": "${data.sise}"}, 'there is no data.sise to copy. Did you mean "size"?'),
         ({"seed": "${train.steps}", "train.steps": "${seed}"}, "cycle: "),
         ({"data.size": 9}, "data.size = 9: the denoiser halves images until they are 1/2 of the size"),
-        ({"data.channels": 1}, 'channels = 3 (the default): the images have 1. Write "${data.channels}"'),
         ({"system.size": 16}, "system: its size is 16, but the data has 8"),
         ({"system.sampler.steps": 51}, "the schedule has only 50"),
         ({"system.denoiser.width": 10}, "cannot be split into 4 groups"),

@@ -112,6 +112,16 @@ def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:
     return to_images(np.stack([squares[path] for path in paths]), size, channels)
 
 
+def convert_image(image: Image.Image, size: int, channels: int) -> Tensor:
+    """An image that is already open, as `read_images` would give its file."""
+    try:
+        picture = _picture(ImageOps.exif_transpose(image), image.format, is_wide=False)
+    except DAMAGE as error:
+        raise ZooError(f"The PIL image cannot be used: {error}.") from error
+    bits = bit_depth({Path(): picture.peak} if picture.peak else {})
+    return to_images(np.stack([central_square(picture.in_bytes(channels, bits), size)]), size, channels)
+
+
 def _picture(image: Image.Image, file_format: str | None, is_wide: bool) -> Picture:
     if image.mode.startswith("I;16") or (image.mode, file_format) == ("I", "PPM"):
         values = np.asarray(image).astype("<u2")

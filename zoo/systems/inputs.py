@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from zoo.core.errors import ZooError
 from zoo.core.runtime.progress import note
-from zoo.datasets.decoding import read_images, to_pixels
-from zoo.datasets.images import to_images
+from zoo.datasets.decoding import convert_image, read_images
 
 ImageLike = Tensor | np.ndarray | Image.Image | str | PathLike[str]
 ImagesLike = ImageLike | Sequence[ImageLike]
@@ -27,7 +26,7 @@ def as_images(images: ImagesLike, size: int, channels: int) -> Tensor:
     if isinstance(images, str | PathLike):
         return read_images([Path(images)], size, channels)
     if isinstance(images, Image.Image):
-        return to_images(np.stack([to_pixels(ImageOps.fit(images.convert("RGB"), (size, size)))]), size, channels)
+        return convert_image(images, size, channels)
     if isinstance(images, list | tuple) and images and not isinstance(images[0], list | tuple | float | int):
         return torch.cat([as_images(each, size, channels).cpu() for each in images])
     shape = (channels, size, size)

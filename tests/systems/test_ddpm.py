@@ -179,3 +179,7 @@ def test_the_decoder_bins_are_open_ended(value):
     system.denoiser.forward = lambda x, t: torch.where(t.view(-1, 1, 1, 1) == 0, 3 * value, value).expand_as(x)
     bound = BitsPerDim(variance="small", clip=False).per_image(system, torch.full((1, 3, 8, 8), value))
     assert bound.item() == pytest.approx(0, abs=1e-4)
+
+
+def test_the_network_takes_the_channels_of_its_space():
+    assert tiny(data__channels=1).sample(1).shape == (1, 1, 8, 8)
