@@ -23,7 +23,10 @@ from zoo.core.specs.stored import check_namesakes
 from zoo.metrics.base import Score
 from zoo.studies import conducting
 from zoo.studies.file import StudyLike, is_study
+from zoo.studies.preflight import Preflight
 from zoo.studies.reporting import write_report, write_run_report
+from zoo.studies.results import Results
+from zoo.systems.base import System
 from zoo.trained.scoring import Drawing, MetricLike, score
 from zoo.training import loop
 from zoo.training.pinning import make_pinned_plan
@@ -56,9 +59,10 @@ def resolve(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | N
     return resolving.resolve(spec, overrides, _text(data)).spec
 
 
-def build(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | None = None) -> Any:
+def build(spec: SpecLike, overrides: Overrides = None, *, data: str | Path | None = None) -> System:
     """Builds a spec's system, untrained, as a `torch.nn.Module`. Reads no data and downloads nothing."""
-    return build_parts(resolving.resolve(spec, overrides, _text(data))).system
+    system: System = build_parts(resolving.resolve(spec, overrides, _text(data))).system
+    return system
 
 
 @usual_defaults()
@@ -107,7 +111,7 @@ def study(
     jobs: int = 1,
     shard: str | None = None,
     refresh: bool = False,
-) -> Any:
+) -> Results | Preflight:
     """Trains every variant of a study under every seed, and returns its `Results`. The same call again resumes.
 
     Args:
@@ -131,7 +135,9 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
 
 
 @usual_defaults()
-def load(source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto") -> Any:
+def load(
+    source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto"
+) -> System:
     """Opens a trained system in evaluation mode, with its averaged weights if it has any.
 
     Args:
@@ -173,7 +179,7 @@ def evaluate(
         network: Replaces the feature network of each metric, as `{"type": "timm_features", "model": ...}`.
         sampler: Replaces the sampler of a diffusion model, by name or as an entry.
         seed: Seeds the samples and every shuffle.
-        compile: Compiles a DDPM's network first, which takes a minute.
+        compile: Compiles a diffusion model's network first, which takes a minute.
         precision: As for `load`. Feature networks always run in fp32.
         device: As for `load`.
     """

@@ -152,3 +152,17 @@ def test_a_mistake_stops_before_training_and_leaves_no_folder(zoo, arguments, ex
 def test_a_mistake_in_sampling_writes_nothing(zoo, run, arguments, expected):
     assert expected in zoo("sample", *arguments, status=2)
     assert not Path("samples").exists()
+
+
+def test_inpaint_draws_only_where_the_mask_is_white(zoo, run):
+    size = registry.load("runs/tiny").size
+    Image.new("RGB", (size, size), (10, 200, 30)).save("a.png")
+    Image.linear_gradient("L").save("mask.png")  # white below
+    zoo("inpaint", "runs/tiny", "a.png", "--mask", "mask.png", "-n", 2, "--out", "filled")
+    is_kept = (np.asarray(Image.open("filled/00001.png")) == (10, 200, 30)).all((1, 2))
+    assert is_kept.tolist() == [True] * (size // 2) + [False] * (size // 2)
+    assert "must be white where" in zoo("inpaint", "runs/tiny", "a.png", "--mask", "a.png", status=2)
+
+
+def test_a_command_names_the_ability_that_a_model_lacks(zoo, run):
+    assert "needs a system that can encode images" in zoo("encode", "runs/tiny", "a.png", status=2)

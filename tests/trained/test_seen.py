@@ -78,3 +78,13 @@ def test_a_benchmark_s_test_split_stays_whole_and_says_what_it_repeats():
     test, caveats = Seen.of(data.split("train")).sift(data.split("test"), is_own=True, is_fixed=data.test_is_fixed)
     assert (len(test), caveats) == (3, ["1 of the 3 test examples were trained on"])
     assert len(Subject(None, data, replaced=True, seen=Seen.of(data.split("train"))).split("test")) == 2
+
+
+def test_an_export_of_a_fine_tuned_model_says_that_its_parent_may_have_seen_the_test_images(zoo):
+    save_photos("photos", range(5))
+    train("parent")
+    save_photos("new/train", range(10, 15))
+    save_photos("new/test", [0, 1, 20, 21])
+    train(data="new", init="parent")
+    zoo("export", "run", "--out", "model.safetensors")
+    assert scored("model.safetensors", "new") == (4, False)

@@ -41,9 +41,10 @@ def edit(
     from zoo.datasets.decoding import read_images
     from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_animation, save_grid, to_picture
+    from zoo.systems.abilities import Edits
 
     paths, amounts = _split(words or [])
-    system, files = load_for(source, precision, device, "edit"), image_files(paths)
+    system, files = load_for(source, precision, device, Edits), image_files(paths)
     if len(files) > MOST_IMAGES:
         raise ZooError(f"A strip holds at most {MOST_IMAGES} images, not {len(files)}. Use edit() in Python for more.")
     wanted = system.coefficients(amounts)

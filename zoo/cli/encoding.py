@@ -31,11 +31,13 @@ def encode(
     import numpy as np
 
     from zoo.core.runtime.files import atomic
+    from zoo.systems.abilities import Encodes
+    from zoo.systems.images import ImageGenerator
 
     out = out_file(target, "codes.npz")
     if out.exists():
         raise ZooError(f"{out} already exists. Remove it, or choose another --out.")
-    system, files = load_for(source, precision, device, "encode"), image_files(images)
+    system, files = load_for(source, precision, device, Encodes, ImageGenerator), image_files(images)
     codes = np.concatenate([system.encode(batch).cpu().numpy() for _, batch in _read(system, files)])
     with atomic(out) as draft, draft.open("wb") as file:
         np.savez(file, codes=codes, files=np.array([str(path) for path in files]))
@@ -60,15 +62,17 @@ def reconstruct(
 
     from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
+    from zoo.systems.abilities import Reconstructs
 
-    system, files = load_for(source, precision, device, "reconstruct"), image_files(images)
+    system, files = load_for(source, precision, device, Reconstructs), image_files(images)
     folder, shown = new_folder(source, out), []
     for chunk, batch in _read(system, files):
         mark_output(folder)
         for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):
             # Numbered, so that it replaces neither its original nor a namesake from another folder.
             to_picture(image).save(folder / f"{number:05d}-{files[number].stem}.png")
-            shown += [original, image] * (2 * number < GRID_IMAGES)
+            if 2 * number < GRID_IMAGES:
+                shown += [original, image]
     save_grid(torch.stack(shown), folder / "grid.png")
     report(folder, len(files), [folder / "grid.png"], as_json)
 

@@ -1,6 +1,7 @@
-"""Commands that draw samples and blend images."""
+"""Commands that draw samples, and blend or inpaint images."""
 
 import inspect
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,9 +52,10 @@ def sample(
     as_json: AsJson = False,
 ) -> None:
     """Draw samples: images as PNG files and a grid, motions as .npy and BVH files and a GIF."""
-    from zoo.systems.motions import MotionSystem, in_chunks
+    from zoo.systems.abilities import Samples, Traces
+    from zoo.systems.motions import MotionSystem
 
-    system = load_for(source, precision, device, "sample", *["trajectory"] * trajectory)
+    system = load_for(source, precision, device, Traces if trajectory else Samples)
     if compile:
         system.compile()
     given = {"text": text, "label": label, "guidance": guidance, "frames": frames}
@@ -63,7 +65,8 @@ def sample(
     if n < requests:
         raise ZooError(f"-n {n} leaves some of the {requests} requests undrawn. Raise it.")
     if moves:
-        motions = (each for c in in_chunks(n) for each in system.sample(len(c), seed=seed, first=c.start, **options))
+        chunks = (system.sample(len(chunk), seed=seed, first=chunk.start, **options) for chunk in system.chunks(n))
+        motions = chain.from_iterable(chunks)
         MotionWriter(system, fps, rig, joint_map).write(motions, text or [], new_folder(source, out), as_json)
     else:
         _options(system, "sample", fps=fps, rig=rig, joint_map=joint_map)
@@ -87,7 +90,8 @@ def _draw(
                 mark_output(folder)
             for number, image in zip(chunk, images, strict=True):
                 to_picture(image).save(folder / f"{number:05d}.png")
-                shown += [image] * (number < GRID_IMAGES)
+                if number < GRID_IMAGES:
+                    shown.append(image)
             advance(len(chunk))
     pictures = [folder / "grid.png"]
     save_grid(torch.stack(shown), pictures[0])
@@ -120,10 +124,11 @@ def interpolate(
     from zoo.datasets.decoding import read_images
     from zoo.datasets.sources import mark_output
     from zoo.reports.pictures import save_grid, to_picture
+    from zoo.systems.abilities import Interpolates
 
     if a and not b:
         raise ZooError("Give two images, or none.")
-    system = load_for(source, precision, device, "interpolate")
+    system = load_for(source, precision, device, Interpolates)
     folder = new_folder(source, out)
     chosen = _options(system, "sample", sampler=_sampler(system, sampler, steps))
     options = chosen | _options(system, "interpolate", start=start, linear=linear or None)
@@ -137,11 +142,49 @@ def interpolate(
     report(folder, n, [folder / "interpolation.png"], as_json)
 
 
+@app.command()
+def inpaint(
+    source: Source,
+    image: Annotated[Path, Argument(help="An image file.")],
+    mask: Annotated[Path, Option(help="An image of the same shape: white where the model may draw, black elsewhere.")],
+    n: Annotated[int, Option("-n", min=1, max=GRID_IMAGES, help="How many versions.")] = 7,
+    text: Annotated[list[str] | None, Option(help="A sentence to draw. Several are taken in turn.")] = None,
+    label: Annotated[list[str] | None, Option(help="A class by name. Several are taken in turn.")] = None,
+    seed: Seed = 0,
+    out: OutFolder = None,
+    guidance: Guidance = None,
+    sampler: SamplerName = None,
+    steps: Steps = None,
+    precision: Precision = "auto",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Draw part of an image anew, as PNG files and a grid that begins with the image."""
+    import torch
+
+    from zoo.datasets.decoding import read_images
+    from zoo.datasets.sources import mark_output
+    from zoo.reports.pictures import save_grid, to_picture
+    from zoo.systems.abilities import Inpaints
+
+    system, folder = load_for(source, precision, device, Inpaints), new_folder(source, out)
+    original, white = read_images([image], system.size, system.channels), read_images([mask], system.size, 1) > 0
+    if white.all() or not white.any():
+        raise ZooError(f"{mask} must be white where the model may draw, and black where it may not.")
+    given = {"text": text, "label": label, "guidance": guidance, "sampler": _sampler(system, sampler, steps)}
+    options = _options(system, "inpaint", **given)
+    images = system.inpaint(original.expand(n, -1, -1, -1), white, seed=seed, **options).cpu()
+    save_grid(torch.cat([original, images]), mark_output(folder) / "grid.png")
+    for number, each in enumerate(images):
+        to_picture(each).save(folder / f"{number:05d}.png")
+    report(folder, n, [folder / "grid.png"], as_json)
+
+
 def _options(system: Any, method: str, **given: Any) -> dict[str, Any]:
     """The options that the user gave, checked against what this system's method takes."""
     options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - inspect.signature(getattr(system, method)).parameters:
-        option = name.replace("_", "-")
+    if unknown := sorted(options.keys() - inspect.signature(getattr(system, method)).parameters):
+        option = unknown[0].replace("_", "-")
         raise ZooError(f'A "{system.spec.system.type}" system takes no --{option}.')
     return options
 

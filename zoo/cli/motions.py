@@ -45,8 +45,9 @@ def infill(
 ) -> None:
     """Keep parts of a motion and generate the rest."""
     from zoo.motion.importing import read_motion
+    from zoo.systems.abilities import Infills
 
-    system = load_for(source, precision, device, "infill")
+    system = load_for(source, precision, device, Infills)
     writer, folder = MotionWriter(system, fps, rig, joint_map), new_folder(source, out)
     take = read_motion(motion, system.skeleton, system.fps, source_fps=source_fps, joint_map=writer.joint_map)
     given = take[_frames("--part", part, len(take), system.fps)]

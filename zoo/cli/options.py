@@ -30,7 +30,7 @@ Seed = Annotated[int, Option(help="Seeds the noise.")]
 Guidance = Annotated[float | None, Option(help="Classifier-free guidance; 1 is none.")]
 Precision = Annotated[str, Option(metavar="auto|fp32|bf16", help="auto takes bf16 where the hardware has it.")]
 Device = Annotated[str, Option(help="Such as cpu, cuda:1 or mps; auto takes the accelerator.")]
-Compile = Annotated[bool, Option("--compile", help="Compile a DDPM's network first, which takes a minute.")]
+Compile = Annotated[bool, Option("--compile", help="Compile a diffusion model's network first, which takes a minute.")]
 SamplerName = Annotated[
     str | None, Option("--sampler", help="""A sampler's name, or its entry: '{"type": "ddim", "eta": 1}'.""")
 ]

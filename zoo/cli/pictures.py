@@ -6,28 +6,37 @@ from typing import Any
 
 from zoo.cli.options import source_name
 from zoo.cli.output import print_json
-from zoo.core.errors import ZooError
+from zoo.core.errors import ArgumentError, ZooError
 
 GRID_IMAGES = 64
 
 
-def load_for(source: str, precision: Any, device: str, *methods: str) -> Any:
+def load_for(source: str, precision: Any, device: str, *abilities: type) -> Any:
+    """Opens a model, and refuses one that lacks an ability that the command needs."""
     from zoo.api import load
+    from zoo.systems.abilities import require
 
     system = load(source, precision=precision, device=device)
-    for method in methods:
-        if not hasattr(system, method):
-            raise ZooError(f'{source} holds a "{system.spec.system.type}" system, which has no {method}.')
+    try:
+        require(system, *abilities)
+    except ArgumentError as error:
+        assert system.spec is not None
+        raise ZooError(f'{source} holds a "{system.spec.system.type}" system, and {error.reason}') from error
     return system
 
 
 def image_files(paths: list[Path]) -> list[Path]:
     from zoo.datasets.image_folder import SUFFIXES
+    from zoo.datasets.sheets import find_sheets
     from zoo.datasets.sources import list_files
 
     files = []
     for path in paths:
-        found = [file for file in list_files(path) if file.suffix.lower() in SUFFIXES] if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():
+            found = [file for file in list_files(path) if file.suffix.lower() in SUFFIXES]
+            sheets = find_sheets(found)
+            found = [file for file in found if file not in sheets]
         if not found:
             raise ZooError(f"{path} has no images. Give PNG, JPEG or WebP files, or a folder of them.")
         files += found

@@ -61,7 +61,8 @@ def list_files(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
         if here != folder and (OUTPUT_MARK in names or {"run.json", "spec.json"} <= set(names)):
-            outputs += [here] * (OUTPUT_MARK in names)
+            if OUTPUT_MARK in names:
+                outputs.append(here)
             folders.clear()
             continue
         above = {here.resolve(), *here.resolve().parents}  # a link back to one of these would never end

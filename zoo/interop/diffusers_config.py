@@ -179,7 +179,7 @@ def _refusals(config: Config, supported: Mapping[str, list[Any]], free: set[str]
 
 
 def _blocks(count: int, attention_levels: list[int]) -> Config:
-    prefixes = ["Attn" * (level in attention_levels) for level in range(count)]
+    prefixes = ["Attn" if level in attention_levels else "" for level in range(count)]
     return {
         "down_block_types": [f"{prefix}DownBlock2D" for prefix in prefixes],
         "up_block_types": [f"{prefix}UpBlock2D" for prefix in reversed(prefixes)],

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from zoo.core.errors import ArgumentError, ZooError
+from zoo.core.errors import ZooError
 from zoo.core.markers import interface
 from zoo.core.runtime.host import true_fp32
 from zoo.datasets.base import Dataset, EmptySplitError, Split, SplitName
 from zoo.datasets.seen import Seen
+from zoo.systems.abilities import require
 
 Value = TypeVar("Value")
 
@@ -88,7 +89,7 @@ class Subject:
     def _open(self, name: SplitName, disjoint: bool) -> tuple[Split, list[str]]:
         if (given := self.data) is None:
             raise NotMeasurableError("it needs real data. Give some with --data TYPE:PATH.")
-        trained_on = getattr(self.system, "trained_on", None)
+        trained_on = self.system.trained_on
         own = [trained_on] if trained_on else []
         is_recorded = trained_on in self.seen.known
         data = given if self.replaced and is_recorded else self.shared("data", lambda: given.as_trained(own))
@@ -114,7 +115,7 @@ class Metric(ABC):
     """Scores a system.
 
     Attributes:
-        applies_to: The classes of system that it can score.
+        applies_to: The interfaces or abilities of which a system must have one, to be scored.
         score_names: The names that its scores may have, without any brackets. A study checks its "scores" by them.
     """
 
@@ -124,8 +125,7 @@ class Metric(ABC):
     def check(self, system: object) -> None:
         """Raises an `ArgumentError` if the metric does not apply. Reads nothing."""
         if not isinstance(system, self.applies_to):
-            wanted = self.applies_to[0].__name__
-            raise ArgumentError("type", f"it scores {wanted} systems, not {type(system).__name__}. Choose another.")
+            require(system, self.applies_to[0])
 
     def fetch(self, subject: Subject) -> None:  # noqa: B027
         """Gets the splits and weights that it will need, so that their absence shows before training."""

@@ -1,4 +1,4 @@
-"""Scores of O-GAN's encoder."""
+"""Scores of systems that encode images."""
 
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -12,20 +12,29 @@ from zoo.core.catalogue import register
 from zoo.datasets.base import Batch, Split, SplitName, chosen_rows
 from zoo.losses.correlation import correlation
 from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, mean_score
-from zoo.systems.ogan import OGAN
+from zoo.systems.abilities import Encodes, Reconstructs, require
+from zoo.systems.images import ImageGenerator, LatentGenerator
 
 Samples = Annotated[int, Field(ge=2)]
 
 
+class _EncoderMetric(Metric):
+    applies_to = (LatentGenerator,)
+    ability: type = Encodes
+
+    def check(self, system: object) -> None:
+        super().check(system)
+        require(system, self.ability)
+
+
 @register("metric", "latent_correlation")
-class LatentCorrelation(Metric):
+class LatentCorrelation(_EncoderMetric):
     """ρ(z, E(G(z))) on fresh latents in evaluation mode, ± its standard error. 1 is perfect.
 
     Args:
         samples: How many latents.
     """
 
-    applies_to = (OGAN,)
     score_names = ("latent_correlation",)
 
     def __init__(self, *, samples: Samples = 1000) -> None:
@@ -34,12 +43,12 @@ class LatentCorrelation(Metric):
     def __call__(self, subject: Subject) -> list[Score]:
         system = subject.system
         z = system.latents(self.samples, seed=subject.seed)
-        rho = system.in_chunks(lambda part: correlation(part, system.encoder(system.decode(part))), z)
+        rho = system.in_chunks(lambda part: correlation(part, system.encode(system.decode(part))), z)
         return [mean_score("latent_correlation", rho, vars(self) | {"seed": subject.seed} | system.protocol())]
 
 
 @register("metric", "reconstruction")
-class Reconstruction(Metric):
+class Reconstruction(_EncoderMetric):
     """The squared pixel error of G(N(E(x))), and its ratio to the error against other images' reconstructions.
 
     A ratio of 1 means that a reconstruction says nothing about its image.
@@ -49,8 +58,8 @@ class Reconstruction(Metric):
         split: The split that they come from.
     """
 
-    applies_to = (OGAN,)
     score_names = ("reconstruction_error", "reconstruction_ratio")
+    ability = Reconstructs
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         self.samples, self.split = samples, split
@@ -79,7 +88,7 @@ class Reconstruction(Metric):
 
 
 @register("metric", "linear_probe")
-class LinearProbe(Metric):
+class LinearProbe(_EncoderMetric):
     """The test accuracy of logistic regression on the codes N(E(x)), ± its standard error.
 
     Args:
@@ -87,7 +96,6 @@ class LinearProbe(Metric):
         penalty: The factor of half the squared weights, added to the mean cross-entropy.
     """
 
-    applies_to = (OGAN,)
     score_names = ("linear_probe",)
 
     def __init__(self, *, samples: Samples = 10_000, penalty: PositiveFloat = 1e-3) -> None:
@@ -106,7 +114,7 @@ class LinearProbe(Metric):
         protocol = _protocol(subject, test, "test", len(right)) | {"fitted_on": len(codes), "penalty": self.penalty}
         return [mean_score("linear_probe", right.double(), protocol)]
 
-    def _encoded(self, system: OGAN, split: Split) -> tuple[Tensor, Tensor]:
+    def _encoded(self, system: Any, split: Split) -> tuple[Tensor, Tensor]:
         pairs = [(system.encode(b["image"]).cpu().double(), b["label"]) for b in _batches(system, split, self.samples)]
         return torch.cat([codes for codes, _ in pairs]), torch.cat([labels for _, labels in pairs])
 
@@ -127,7 +135,7 @@ def fit_logistic(features: Tensor, labels: Tensor, classes: int, penalty: float)
     return lambda x: F.linear(x, weight.detach(), bias.detach())
 
 
-def _batches(system: OGAN, split: Split, at_most: int) -> Iterator[Batch]:
+def _batches(system: ImageGenerator, split: Split, at_most: int) -> Iterator[Batch]:
     rows = chosen_rows(len(split), at_most)
     return (split.batch(rows[chunk.start : chunk.stop]) for chunk in system.chunks(len(rows)))
 

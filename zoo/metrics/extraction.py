@@ -34,6 +34,10 @@ class ImageFiles:
     channels: Channels
     device: torch.device
 
+    usual_metrics = ("frechet",)
+    needs_conditions = False
+    trained_on = None
+
     def __post_init__(self) -> None:
         self.images = SampleFolder(root=self.root, size=self.size, channels=self.channels, holdout=0).split("train")
         self._order = chosen_rows(len(self.images), len(self.images))
@@ -49,7 +53,7 @@ def generated_features(subject: Subject, network: FeatureNetwork, samples: int, 
     """Of `samples` images from a generator, or of as many as a folder has."""
     system = subject.system
     count = min(samples, len(system.images)) if isinstance(system, ImageFiles) else samples
-    conditions = subject.split(split) if getattr(system, "needs_conditions", False) else None
+    conditions = subject.split(split) if system.needs_conditions else None
 
     def extract() -> Features:
         return _extract(network, subject, "generated", count, lambda c: system.sample_for(conditions, c, subject.seed))

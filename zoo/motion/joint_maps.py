@@ -51,7 +51,7 @@ def find_joints(names: Sequence[str], skeleton: Skeleton, joint_map: JointMap | 
     own = {joint: [joint] for joint in skeleton.names}
     candidates = [READY[joint_map]] if isinstance(joint_map, str) else [own, *READY.values()]
     given = joint_map if isinstance(joint_map, dict) else {}
-    for joint in given.keys() - own.keys():
+    if joint := min(given.keys() - own.keys(), default=None):
         raise ZooError(f'the joint map has "{joint}", which the skeleton lacks. {suggest(joint, skeleton.names)}')
     stated = {joint: [value] if isinstance(value, str) else value for joint, value in given.items()}
     places = {_plain(name): place for place, name in reversed(list(enumerate(names)))}

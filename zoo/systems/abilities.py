@@ -23,56 +23,56 @@ class Trajectory(NamedTuple):
 
 @runtime_checkable
 class Samples(Protocol):
-    """Can draw samples."""
+    """A system that can draw samples."""
 
     def sample(self, n: int, *, seed: int = 0, first: int = 0) -> Any: ...
 
 
 @runtime_checkable
 class Encodes(Protocol):
-    """Can encode images."""
+    """A system that can encode images."""
 
     def encode(self, images: Tensor) -> Tensor: ...
 
 
 @runtime_checkable
 class Reconstructs(Protocol):
-    """Can reconstruct images."""
+    """A system that can reconstruct images."""
 
     def reconstruct(self, images: Tensor) -> Tensor: ...
 
 
 @runtime_checkable
 class Interpolates(Protocol):
-    """Can interpolate between images."""
+    """A system that can interpolate between images."""
 
     def interpolate(self, a: Tensor, b: Tensor, n: int) -> Tensor: ...
 
 
 @runtime_checkable
 class Traces(Protocol):
-    """Can show the trajectory of its sampling."""
+    """A system that can show the trajectory of its sampling."""
 
     def trajectory(self, n: int, *, seed: int) -> Trajectory: ...
 
 
 @runtime_checkable
 class Inpaints(Protocol):
-    """Can inpaint images."""
+    """A system that can inpaint images."""
 
     def inpaint(self, images: Tensor, mask: Tensor, *, seed: int) -> Tensor: ...
 
 
 @runtime_checkable
 class Infills(Protocol):
-    """Can infill motions."""
+    """A system that can infill motions."""
 
     def infill(self, motions: Any, keep: Any, *, seed: int) -> list[Tensor]: ...
 
 
 @runtime_checkable
 class Edits(Protocol):
-    """Can edit along latent directions."""
+    """A system that can edit along latent directions."""
 
     def edit(self, z: Tensor) -> Tensor: ...
 
@@ -83,7 +83,8 @@ def takes(system: object) -> str | None:
 
 
 def require(system: object, *abilities: type) -> None:
-    """Raises an `ArgumentError` that names the first ability which a system lacks."""
+    """Raises an `ArgumentError` that describes the first ability or interface which a system lacks."""
     for ability in abilities:
         if not isinstance(system, ability):
-            raise ArgumentError("type", f"this system cannot {summary(ability).removeprefix('Can ')}")
+            wanted = summary(ability)
+            raise ArgumentError("type", f"this needs {wanted[:1].lower()}{wanted[1:]} Choose another.")

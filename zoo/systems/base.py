@@ -36,6 +36,7 @@ class System(nn.Module):
         tensors: The class of the tensors that it publishes to its losses.
         spec: The spec that it was built from, if any.
         trained_on: The fingerprint of its training split, if any.
+        trained_before: Those of any other data that its stages, or the weights that it began from, were trained on.
         needs_data: Whether it trains on the batches of a data set.
         smallest_batch: The fewest examples that it can take a step on.
         compilable: The networks that `compile` applies to.
@@ -49,6 +50,7 @@ class System(nn.Module):
     smallest_batch = 1
     spec: Spec | None = None
     trained_on: str | None = None
+    trained_before: Sequence[str] = ()
     frozen = False
     _precision: Precision = "auto"
 
@@ -59,10 +61,10 @@ class System(nn.Module):
         for name, term in losses.items():
             if not name or "." in name or hasattr(nn.ModuleDict(), name) or name in ("step", *self.tensors.logged):
                 raise ArgumentError("losses", f'"{name}" cannot name a term. Choose another, without dots.')
-            for missing in [need for need in term.needs if need not in offered]:
+            if missing := next((need for need in term.needs if need not in offered), None):
                 message = f'this loss asks for "{missing}", which the system does not publish.'
                 raise ArgumentError(f"losses.{name}.type", f"{message} {suggest(missing, offered)}")
-            for unknown in [network for network in term.updates or () if network not in networks]:
+            if unknown := next((network for network in term.updates or () if network not in networks), None):
                 message = f'the system trains no network "{unknown}". {suggest(unknown, networks)}'
                 raise ArgumentError(f"losses.{name}.updates", message)
         trains = any(term.weight and term.trains(network) for term in losses.values() for network in networks)
@@ -148,10 +150,13 @@ class System(nn.Module):
 
     def compile(self, **options: Any) -> None:
         """Compiles its networks in place when they are next called, with the options of `torch.compile`."""
-        if not self.compilable:
-            raise ZooError(f"{type(self).__name__} has no network to compile. Run it without.")
+        self.check_compilable()
         for name in self.compilable:
             self.get_submodule(name).compile(**options)
+
+    def check_compilable(self) -> None:
+        if not self.compilable:
+            raise ZooError("this system has no network to compile. Run it without.")
 
     def freeze(self) -> Self:
         """Fixes the weights and statistics for good. Gradients still flow through to the inputs."""

@@ -15,7 +15,10 @@ from zoo.systems.images import ImageGenerator, LatentGenerator
 
 
 class ImageFamily(Family, ImageGenerator):
-    """A conditional generator of images. A subclass defines `draw`."""
+    """A system that makes images under a conditioner.
+
+    A subclass defines `draw`.
+    """
 
     def __init__(
         self, *, space: Space, conditioner: Conditioner, losses: Mapping[str, Term], phases: Sequence[Phase]

@@ -70,7 +70,7 @@ class ImageGenerator(System):
 
 
 class LatentGenerator(ImageGenerator):
-    """An image generator that is a differentiable function of a latent vector.
+    """A system whose images are a differentiable function of a latent vector.
 
     Attributes:
         latent_dim: The length of that vector.
@@ -108,6 +108,10 @@ class LatentGenerator(ImageGenerator):
 
     def sample(self, n: int = 16, *, seed: int = 0, first: int = 0) -> Tensor:
         return self.in_chunks(self.decode, self.latents(n, seed=seed, first=first))
+
+    def imitate(self, batch: Batch) -> Tensor | None:
+        is_adversarial = any("discriminator" in phase for phase in self.phases)
+        return self.sample(len(batch["image"])) if is_adversarial and "image" in batch else None
 
 
 def blend(a: Tensor, b: Tensor, n: int) -> Tensor:

@@ -1,6 +1,5 @@
 """A folder for the Hugging Face Hub: an export, its spec and a model card."""
 
-import inspect
 import json
 import re
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from zoo.core.catalogue import components
 from zoo.core.runtime.devices import choose_device
 from zoo.core.runtime.files import atomic
 from zoo.core.runtime.markdown import escaped
@@ -18,9 +18,10 @@ from zoo.core.specs.stored import WEIGHTS, needed_plugins, recipe_of
 from zoo.core.specs.views import portable
 from zoo.motion.clips import Clips
 from zoo.reports.previews import save_preview
+from zoo.systems.abilities import Samples, takes
 from zoo.systems.base import System
 from zoo.systems.images import ImageGenerator
-from zoo.systems.m2dm import M2DM
+from zoo.systems.motion_family import MotionGenerator
 from zoo.training.recorder import PREVIEW_EXAMPLES
 from zoo.training.run import Run
 from zoo.training.weights import save_weights
@@ -44,7 +45,7 @@ def write_hub_folder(system: System, source: str, folder: Path, recipe: dict[str
 
 def _samples(system: System) -> Tensor | Clips | None:
     """Drawn afresh with no data at hand, since a run's previews may show training images or captions."""
-    if isinstance(system, M2DM):
+    if isinstance(system, MotionGenerator) and (system.conditioner.dropout or takes(system) != "text"):
         return system.clips(system.sample())
     if isinstance(system, ImageGenerator) and not system.needs_conditions:
         blank = torch.zeros(PREVIEW_EXAMPLES, system.channels, system.size, system.size, device=system.device)
@@ -53,13 +54,12 @@ def _samples(system: System) -> Tensor | Clips | None:
     return None
 
 
-def _card(system: Any, recipe: dict[str, Any], run: Run, title: str, picture: str | None) -> str:
+def _card(system: System, recipe: dict[str, Any], run: Run, title: str, picture: str | None) -> str:
     spec = recipe["spec"]
     kind, step = spec["system"]["type"], run.record.get("step")
-    takes_text = "text" in inspect.signature(getattr(system, "sample", system.forward)).parameters
-    call = 'text=["a sentence"]' if takes_text and hasattr(system, "text_encoder") else "4"
+    call = 'text=["a sentence"]' if takes(system) == "text" else "4"
     facts = {
-        "System": f"{kind}: {summary(type(system))}",
+        "System": f"{kind}: {summary(components('system')[kind].target)}",
         "Parameters": f"{sum(parameter.numel() for parameter in system.parameters()):,}",
         "Data set": (spec["data"] or {}).get("type"),
         "Steps": step and f"{step:,} of {spec['train']['steps']:,}, in batches of {spec['train']['batch_size']:,}",
@@ -67,7 +67,7 @@ def _card(system: Any, recipe: dict[str, Any], run: Run, title: str, picture: st
         "Versions": ", ".join(f"{name} {number}" for name, number in run.record.get("versions", {}).items()),
     }
     usage = ["import registry", "", 'system = registry.load("hf:OWNER/NAME")  # or the path of this folder']
-    if hasattr(system, "sample"):
+    if isinstance(system, Samples):
         usage.append(f"samples = system.sample({call}, seed=0)")
     scores = [f"{score}. Protocol: {json.dumps(score.protocol, ensure_ascii=False)}" for _, score in run.scores]
     sections = [

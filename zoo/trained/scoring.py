@@ -19,6 +19,9 @@ from zoo.core.specs.stored import check_namesakes
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
+from zoo.systems.base import System
+from zoo.systems.family import Stepwise
+from zoo.systems.images import ImageGenerator
 from zoo.training.lineage import seen_by
 from zoo.training.run import Run
 from zoo.training.weights import holds_model, open_system
@@ -35,13 +38,12 @@ class Drawing(NamedTuple):
     sampler: str | Mapping[str, Any] | None
     compile: bool
 
-    def apply_to(self, system: Any) -> None:
+    def apply_to(self, system: System) -> None:
         system.precision = self.precision
         if self.sampler is not None:
-            if not hasattr(system, "chosen_sampler"):
-                raise ZooError(f'A "{system.spec.system.type}" system takes no sampler.')
+            if not isinstance(system, Stepwise):
+                raise ZooError("This system does not sample in steps, so it takes no sampler.")
             system.sampler = system.chosen_sampler(self.sampler)
-            system.sampler.times(system.schedule)  # which refuses too many steps before any long work
         if self.compile:
             system.compile()
 
@@ -65,7 +67,7 @@ def score(
         spec = (
             resolve(run.spec_file, _without_loggers(system.spec)).spec if run.spec_file.is_file() else system.spec
         ).model_dump(mode="json")
-        shape = {name: getattr(system, name) for name in ("size", "channels") if hasattr(system, name)}
+        shape = {"size": system.size, "channels": system.channels} if isinstance(system, ImageGenerator) else {}
         dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
         seen = seen_by(system, source)
         if data is not None and seen.unknown and run.spec_file.is_file():
@@ -78,7 +80,7 @@ def score(
         system = ImageFiles(Path(source), shape["size"], shape["channels"], device)
         subject = Subject(system, _dataset(shape, data), seed, replaced=True)
 
-    chosen = metrics or listed or getattr(system, "usual_metrics", ["frechet"])
+    chosen = metrics or listed or system.usual_metrics
     entries = _with_settings([_entry(metric, listed) for metric in chosen], settings)
     built = [(entry["type"], create("metric", entry)) for entry in entries]
     for name, metric in built:  # every refusal comes before any long work

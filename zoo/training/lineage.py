@@ -19,10 +19,10 @@ def seen_by_run(run: Run) -> Seen:
 
 
 def seen_by(system: System, source: str) -> Seen:
-    """Of a system that was opened from `source`. Away from its run folder, only its own fingerprint is known."""
+    """Of a system that was opened from `source`. Away from its run folder, only fingerprints are known."""
     path = Path(source).expanduser()
     run = Run(path if path.is_dir() else path.parent)
-    own = Seen({system.trained_on: None} if system.trained_on else {})
+    own = Seen(dict.fromkeys(filter(None, [system.trained_on, *system.trained_before])))
     recorded = seen_by_run(run) if run.spec_file.is_file() else Seen()
     return recorded if own.splits.keys() <= recorded.splits.keys() else own
 

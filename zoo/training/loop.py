@@ -66,6 +66,7 @@ def _train(
                 learner.load_state_dict(checkpoint)
             for each in learner.copies:
                 each.trained_on = plan.fingerprints["data"]
+                each.trained_before = sorted(plan.seen.splits.keys() - {each.trained_on})
                 each.attach(plan.split)
             loop = Loop(plan, recorder, learner, checkpoint)
             del checkpoint  # as large as the learner

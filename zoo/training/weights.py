@@ -54,7 +54,7 @@ def save_weights(system: System, path: Path, *, whole: bool = False, recipe: dic
     }
     extras = {name: value for name, value in state.items() if name not in tensors}
     recipe = recipe or recipe_of(portable(system.spec))
-    header = {"format": FORMAT, **recipe, "data": system.trained_on, "state": extras}
+    header = {"format": FORMAT, **recipe, "data": system.trained_on, "earlier": system.trained_before, "state": extras}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {HEADER: json.dumps(header)}))
 
@@ -84,7 +84,7 @@ def open_with_recipe(source: str) -> tuple[System, dict[str, Any] | None]:
     private = system.private_state()
     if odd := [key for key in (*missing, *unexpected) if key not in private and not TRAINING_STATE.search(key)]:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: only one has {', '.join(odd)[:400]}")
-    system.trained_on = header["data"]
+    system.trained_on, system.trained_before = header["data"], header["earlier"]
     with suppress(ZooError):  # the weights are whole without the record
         if collapse := Run(path).collapse:
             note(f"Warning: in {source}, {collapse.caveat}.")

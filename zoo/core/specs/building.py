@@ -65,9 +65,8 @@ def _build_parts(resolved: Resolved) -> Parts:
     if spec.train.batch_size < (fewest := parts.system.smallest_batch * spec.train.accumulate):
         message = f"the system compares the examples of a batch with each other. Use at least {fewest}."
         builder.problems.append(resolved.problem(("train", "batch_size"), message))
-    if spec.train.compile and not parts.system.compilable:
-        message = "this system has no network to compile. Set it to false."
-        builder.problems.append(resolved.problem(("train", "compile"), message))
+    if spec.train.compile:
+        builder.attempt(("train", "compile"), parts.system.check_compilable)
     for name, metric in parts.metrics.items():
         builder.attempt(("metrics", name), lambda metric=metric: metric.check(parts.system))  # type: ignore[misc]
     builder.finish()

@@ -33,7 +33,7 @@ class Train(Strict):
     device: Annotated[str, Mark.INCIDENTAL] = "auto"
     """A device such as "cpu", "cuda:1" or "mps"; "auto" takes the accelerator if there is one."""
     compile: Annotated[bool, Mark.INCIDENTAL] = False
-    """Train through torch.compile, which takes a minute or more to start. It applies to DDPM."""
+    """Train through torch.compile, which takes a minute or more to start. It applies to Gaussian diffusion."""
     log_every: Interval = 50
     """Steps between rows of metrics.jsonl."""
     checkpoint_every: Interval = 1000

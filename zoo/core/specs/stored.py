@@ -44,7 +44,8 @@ def read_header(path: Path) -> dict[str, Any]:
             raise ZooError(f"{file} needs components that are not registered here:{listed(needed)}")
         recipe = {"spec": header["spec"], "plugins": plugins} if missing else None
         spec = _without(header["spec"], missing)
-        return {"spec": spec, "recipe": recipe} | {key: header[key] for key in ("format", "data", "state")}
+        kept = {key: header[key] for key in ("format", "data", "state")}
+        return {"spec": spec, "recipe": recipe, "earlier": header.get("earlier", []), **kept}
     except ZooError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -26,7 +26,10 @@ DECODING_STEPS = 8
 
 
 class ImageDiffusion(Diffusion, LatentFamily):
-    """Its latent is x_T, flattened."""
+    """A diffusion model of images.
+
+    Its latent is x_T, flattened.
+    """
 
     models = ImageSpace
     space: ImageSpace
