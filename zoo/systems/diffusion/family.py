@@ -26,6 +26,7 @@ from zoo.systems.family import Formed, Stepwise
 from zoo.times.base import Times
 
 LABEL_DROPOUT = 0.1
+MOST_REPEATS, AGREEING_STEPS = 3, 200
 EXAMPLE = {
     "data": {"type": "shapes", "size": 8, "count": 64},
     "system": {
@@ -113,10 +114,8 @@ class Diffusion(Stepwise, Formed):
         """The network's output as an estimate of something else."""
         return self.schedule.convert(output, self.prediction, target, x, t, self.space.deviation)
 
-    def estimator(
-        self, condition: Tensor | None, guidance: Guidance, layout: Layout | None = None, known: Known | None = None
-    ) -> Denoise:
-        """All that a sampler sees of the model: its estimate of x_0, guided, and with the known part put in."""
+    def estimator(self, condition: Tensor | None, guidance: Guidance, layout: Layout | None = None) -> Denoise:
+        """All that a sampler sees of the model: its estimate of x_0, guided."""
         if condition is not None:
             hidden = guidance.hidden(len(condition), self.device)
             condition = self.conditioner.hide(guidance.repeated(condition), hidden)
@@ -125,10 +124,26 @@ class Diffusion(Stepwise, Formed):
         def denoise(x: Tensor, t: int) -> Tensor:
             rows = guidance.repeated(x)
             times = torch.full((len(layout or rows),), t, device=x.device)
-            x0 = self.converted(guidance(self.predict(rows, times, condition, layout)), "x0", x, t)
-            return x0 if known is None else torch.where(known.mask, known.values, x0)
+            return self.converted(guidance(self.predict(rows, times, condition, layout)), "x0", x, t)
 
         return denoise
+
+    def keeping(self, known: Known, denoise: Denoise, sampler: Sampler, noise: Noise) -> Denoise:
+        """An estimate with the known part put in (Wang et al., 2023).
+
+        Few steps leave the rest no time to agree with that part. So the estimate is then noised and made again,
+        as RePaint resamples (Lugmayr et al., 2022).
+        """
+        repeats, bound = min(MOST_REPEATS, AGREEING_STEPS // (sampler.steps or self.schedule.steps)), self.space.bound
+
+        def kept(x: Tensor, t: int) -> Tensor:
+            x0 = torch.where(known.mask, known.values, denoise(x, t))
+            for _ in range(repeats):
+                x = self.schedule.diffuse(x0.clamp(-bound, bound), t, noise())
+                x0 = torch.where(known.mask, known.values, denoise(x, t))
+            return x0
+
+        return kept
 
     def walk(
         self, sampler: Sampler, denoise: Denoise, noise: Noise, x: Tensor | None = None, start: int | None = None

@@ -144,8 +144,6 @@ class ImageDiffusion(Diffusion, LatentFamily):
     ) -> Tensor:
         """Draws part of each image anew, and keeps the rest exactly. The other arguments are as for `sample`.
 
-        At every step the kept part replaces that of the estimate of x_0 (Wang et al., 2023).
-
         Args:
             images: One image, or a batch.
             mask: True where it may draw: (H, W) for all the images, or (N, H, W) or (N, 1, H, W).
@@ -186,7 +184,9 @@ class ImageDiffusion(Diffusion, LatentFamily):
             noise = SampleNoise(seed, [i // share for i in chunk], self.space.shape, self.device)
             begin = noise() if x is None else x[rows]
             condition = self.embedded(self.completed(asked, self.digits(begin.flatten(1))))
-            denoise = self.estimator(condition, guide, known=known and Known(known.values[rows], known.mask[rows]))
+            denoise = self.estimator(condition, guide)
+            if known is not None:
+                denoise = self.keeping(Known(known.values[rows], known.mask[rows]), denoise, chosen, noise)
             yield from self.walk(chosen, denoise, noise, begin, start)
 
     def _images(self, walks: Iterator[State]) -> Tensor:

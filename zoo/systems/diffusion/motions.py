@@ -39,13 +39,20 @@ class MotionDiffusion(Diffusion, MotionGenerator):
             raise ArgumentError("denoiser.type", "this network denoises images, and the space holds motions.")
 
     def draw_chunk(self, request: Batch | None, order: Order, given: Sequence[Given]) -> list[Tensor]:
-        layout, known = Layout(order.lengths, self.device), None
+        layout = Layout(order.lengths, self.device)
+        padded_noise = SampleNoise(order.seed, order.numbers, (self.max_frames, *self.space.shape), self.device)
+
+        def noise() -> Tensor:
+            return layout.pack(padded_noise())
+
+        denoise = self.estimator(self.embedded(request), order.guidance, layout)
         if given:
-            features = torch.cat([self.features_of(joints) for joints, _ in given]).to(self.device)
-            # A frame's features hold the step to the next frame, so both must be kept.
-            kept = torch.cat([kept & torch.cat([kept[1:], kept[-1:]]) for _, kept in given])
-            known = Known(self.space.encode(features), kept[:, None].to(self.device))
-        noise = SampleNoise(order.seed, order.numbers, (self.max_frames, *self.space.shape), self.device)
-        denoise = self.estimator(self.embedded(request), order.guidance, layout, known)
-        (last,) = deque(self.walk(order.sampler, denoise, lambda: layout.pack(noise())), maxlen=1)
+            denoise = self.keeping(self._known(given), denoise, order.sampler, noise)
+        (last,) = deque(self.walk(order.sampler, denoise, noise), maxlen=1)
         return layout.split(self.space.decode(last.x))
+
+    def _known(self, given: Sequence[Given]) -> Known:
+        features = torch.cat([self.features_of(joints) for joints, _ in given]).to(self.device)
+        # A frame's features hold the step to the next frame, so both must be kept.
+        kept = torch.cat([kept & torch.cat([kept[1:], kept[-1:]]) for _, kept in given])
+        return Known(self.space.encode(features), kept[:, None].to(self.device))
