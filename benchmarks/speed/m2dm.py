@@ -76,7 +76,7 @@ def literal_step(codes, clips, tune):
     def work():
         t = torch.randint(1, 101, (clips,), device=DEVICE)
         with tuned(tune):
-            x0 = layout.pad(system.tokenizer.encode(batch["features"], frames))
+            x0 = layout.pad(system.tokenizer.to_tokens(batch["features"], frames))
             keep, mask, each = literal.cumulative(t[:, None], 100, by_code[x0], codes)
             marginal = torch.cat([keep[..., None] * F.one_hot(x0, codes) + each[..., None], mask[..., None]], 2)
             xt = torch.multinomial(marginal.flatten(0, 1).float(), 1).view_as(x0)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from zoo.architectures.quantizer import CodeAutoencoder
 from zoo.architectures.sequences import Layout
 from zoo.architectures.transformer import Transformer
 from zoo.core.catalogue import register
@@ -17,19 +18,14 @@ SMALL = {"code_dim": 4, "width": 8, "layers": 1, "heads": 2}
 PERIODS = 8
 
 
-@interface("architecture")
-class Autoencoder(nn.Module):
+class Autoencoder(CodeAutoencoder):
     """Maps motion features to one vector for every `stride` frames, and back.
 
     Attributes:
         skeleton: Whose features it reads.
-        code_dim: The length of a vector.
-        stride: Frames to a token.
     """
 
     skeleton: SkeletonName
-    code_dim: int
-    stride: int
 
     def encode(self, features: Tensor, frames: Layout) -> Tensor:
         """From padded features (N, F, W) to vectors (S, code_dim), packed as `frames.grouped(stride)`."""

@@ -1,4 +1,4 @@
-"""The codebook of a VQ-VAE."""
+"""The codebook of a VQ-VAE, and the interface of the networks round it."""
 
 from typing import Annotated
 
@@ -13,6 +13,19 @@ from zoo.core.runtime.devices import autocast
 
 SIMILARITIES_AT_ONCE = 1 << 18
 """On a CPU, so that they stay in its cache."""
+
+
+@interface("architecture")
+class CodeAutoencoder(nn.Module):
+    """The networks on either side of a codebook: an `Autoencoder` of motions, or an `ImageAutoencoder`.
+
+    Attributes:
+        code_dim: The length of a vector.
+        stride: The frames of a token, or the side of its patch.
+    """
+
+    code_dim: int
+    stride: int
 
 
 @register("architecture", "codebook", example={"codes": 16, "width": 4})

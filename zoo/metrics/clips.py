@@ -1,70 +1,60 @@
-"""What the scores of motion systems share."""
+"""What the scores of motions and of tokens share."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from zoo.architectures.sequences import Layout
 from zoo.core.runtime.devices import choose_precision
-from zoo.datasets.base import SplitName, chosen_rows
+from zoo.datasets.base import Split, SplitName, chosen_rows
 from zoo.datasets.motions import Motions
 from zoo.metrics.base import Metric, NotMeasurableError, Subject
 from zoo.systems.abilities import takes
 from zoo.systems.motion_family import MotionGenerator
-from zoo.systems.motion_tokenizer import MotionTokenizer
-from zoo.systems.motions import MotionSystem, whole_clips
-from zoo.systems.tokenized import Tokenized
 
 Samples = Annotated[int, Field(ge=2)]
 
 
-class ClipMetric(Metric):
-    """Scores a system on the clips of a split.
+class SplitMetric(Metric):
+    """Scores a system on the examples of a split.
 
     Args:
-        samples: How many clips, at most.
+        samples: How many clips or images, at most.
         split: The split that they come from.
     """
 
     def __init__(self, *, samples: Samples = 5000, split: SplitName = "test") -> None:
         self.samples, self.split = samples, split
 
-    def motions(self, subject: Subject) -> Motions:
-        assert isinstance(subject.system, MotionSystem)
+    def examples(self, subject: Subject) -> Split:
         subject.system.check(subject.data)
-        split = subject.split(self.split)
-        assert isinstance(split, Motions)
-        return split
+        return subject.split(self.split)
 
     def fetch(self, subject: Subject) -> None:
-        self.motions(subject)
+        self.examples(subject)
 
     def rows(self, subject: Subject) -> np.ndarray:
-        return chosen_rows(len(self.motions(subject)), self.samples)
-
-    def tokenized(self, subject: Subject) -> Iterator[tuple[Tensor, Layout, Tensor]]:
-        """Padded features, their layout and their packed tokens, with the system ready for inference."""
-        system = subject.system
-        with system.inference():
-            for batch in whole_clips(self.motions(subject), self.rows(subject)):
-                features, frames = batch["features"].to(system.device), Layout(batch["frames"], system.device)
-                yield features, frames, tokenizer_of(system).encode(features, frames)
+        return chosen_rows(len(self.examples(subject)), self.samples)
 
     def protocol(self, subject: Subject) -> dict[str, Any]:
-        data = {"split": self.split, "data": self.motions(subject).fingerprint[:16]}
+        data = {"split": self.split, "data": self.examples(subject).fingerprint[:16]}
         precision = choose_precision(subject.system.precision, subject.system.device)
         return {"samples": len(self.rows(subject)), **data, "precision": precision}
 
+
+class ClipMetric(SplitMetric):
+    """Scores the motions that a system generates for the clips of a split."""
+
+    applies_to = (MotionGenerator,)
+
+    def motions(self, subject: Subject) -> Motions:
+        split = self.examples(subject)
+        assert isinstance(split, Motions)
+        return split
+
     def sampling_protocol(self, subject: Subject) -> dict[str, Any]:
-        """The protocol of a score of generated motions."""
         return {**self.protocol(subject), "seed": subject.seed, **subject.system.protocol()}
-
-
-def tokenizer_of(system: MotionTokenizer | Tokenized) -> MotionTokenizer:
-    return system.tokenizer if isinstance(system, Tokenized) else system
 
 
 def generated(subject: Subject, split: Motions, rows: np.ndarray) -> list[Tensor]:

@@ -19,7 +19,6 @@ from zoo.datasets.motions import Motions
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.clips import ClipMetric, generate_features
 from zoo.metrics.statistics import frechet_distance
-from zoo.systems.motion_family import MotionGenerator
 from zoo.systems.motions import in_chunks
 
 CANDIDATES = 32
@@ -50,7 +49,6 @@ class TextMotion(ClipMetric):
         varied_texts: How many captions are each generated 30 times for MultiModality; 0 leaves it out.
     """
 
-    applies_to = (MotionGenerator,)
     score_names = (*PUBLISHED_NAMES, *PUBLISHED_NAMES.values())
 
     def __init__(

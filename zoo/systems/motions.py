@@ -1,6 +1,6 @@
 """What the systems that work on motion share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.core.errors import ArgumentError, ZooError
-from zoo.datasets.base import Batch, Dataset, Split
+from zoo.datasets.base import Batch, Dataset
 from zoo.datasets.motions import MotionDataset
 from zoo.losses.base import Term
 from zoo.motion.clips import Clips
@@ -44,13 +44,18 @@ class MotionSystem(System):
     def chunks(self, n: int, first: int = 0) -> list[range]:
         return in_chunks(n, first)
 
+    @property
+    def feature_fps(self) -> float | None:
+        """The rate that its features' contacts and headings are adjusted to. None leaves them as published."""
+        return self.fps
+
     def features_of(self, joints: Tensor) -> Tensor:
         """A row for every frame. Features hold the step to the next frame, so the last one is extrapolated."""
         if not joints.isfinite().all():
             raise ZooError("The motion holds NaN or infinite values.")
         if (span := float(torch.cdist(joints[0], joints[0]).max())) > LARGEST_BODY:
             raise ZooError(f"The body spans {span:.0f} metres. Give joint positions in metres, not centimetres.")
-        return to_features(torch.cat([joints, 2 * joints[-1:] - joints[-2:][:1]]), self.skeleton, self.fps)
+        return to_features(torch.cat([joints, 2 * joints[-1:] - joints[-2:][:1]]), self.skeleton, self.feature_fps)
 
     def clips(self, joints: Sequence[Tensor], captions: Sequence[str] = ()) -> Clips:
         return Clips([each.cpu() for each in joints], self.skeleton, self.fps, captions)
@@ -72,12 +77,6 @@ class MotionSystem(System):
 
 def in_chunks(count: int, first: int = 0) -> list[range]:
     return [range(k, min(k + CLIPS_AT_ONCE, first + count)) for k in range(first, first + count, CLIPS_AT_ONCE)]
-
-
-def whole_clips(split: Split, rows: Sequence[int] | np.ndarray) -> Iterator[Batch]:
-    """Clips of a split as they are, a few at a time."""
-    for chunk in in_chunks(len(rows)):
-        yield split.batch(np.asarray(rows[chunk.start : chunk.stop]))
 
 
 def shown(batch: Batch) -> Batch:

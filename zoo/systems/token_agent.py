@@ -1,4 +1,4 @@
-"""The stage behind M2DM's dynamic priority: an agent learns which tokens a motion can least do without."""
+"""The stage behind dynamic priority: an agent learns which tokens an example can least do without."""
 
 from typing import Annotated, Any
 
@@ -16,9 +16,9 @@ from zoo.datasets.motions import Frames
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems import motion_tokenizer
-from zoo.systems.motion_tokenizer import MotionTokenizer
 from zoo.systems.tensors import published
 from zoo.systems.tokenized import Tokenized, TokenTensors
+from zoo.systems.tokenizer import Tokenizer
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -36,8 +36,8 @@ class AgentTensors(TokenTensors["TokenAgent"]):
 
     @published
     def reward(self) -> Tensor:
-        """Minus the squared error of the motion decoded from each draw's tokens alone, (draws, N)."""
-        return -self.system.errors(self.tokens, self._order, self._count, self._features, self._frames)
+        """Minus the squared error of the example decoded from each draw's tokens alone, (draws, N)."""
+        return -self.system.errors(self.tokens, self._order, self._count, *self._read)
 
     @published
     def error(self) -> Tensor:
@@ -68,16 +68,16 @@ EXAMPLE: dict[str, Any] = {
 
 @register("system", "token_agent", example=EXAMPLE)
 class TokenAgent(Tokenized):
-    """Chooses positions without replacement, so that the frozen decoder rebuilds the motion from their tokens.
+    """Chooses positions without replacement, so that the frozen decoder rebuilds an example from their tokens.
 
     Every other position takes the nearest chosen token. The paper gives the idea and no details, so these are ours.
 
     Args:
         ranker: Gives each position a logit.
         optimizer: Its optimiser.
-        draws: Choices for each clip, which serve as each other's baseline.
-        kept: The range of the share of tokens that a clip keeps.
-        max_frames: The longest clip that it trains on.
+        draws: Choices for each example, which serve as each other's baseline.
+        kept: The range of the share of tokens that an example keeps.
+        max_frames: The longest clip that it trains on; null for images.
     """
 
     tensors = AgentTensors
@@ -86,15 +86,16 @@ class TokenAgent(Tokenized):
     def __init__(
         self,
         *,
-        tokenizer: MotionTokenizer,
+        tokenizer: Tokenizer,
         ranker: Annotated[Ranker, Default({"type": "token_ranker"})],
         losses: dict[str, Term],
         optimizer: Annotated[OptimizerFactory, Default({"type": "adam"})],
         draws: Annotated[int, Field(ge=2)] = 4,
         kept: tuple[Share, Share] = (0.1, 0.5),
-        max_frames: Annotated[Frames, Default("${data.max_frames}")],
+        max_frames: Annotated[Frames | None, Default("${data.max_frames}")],
     ) -> None:
-        super().__init__(tokenizer, max_frames, losses, [{"ranker": optimizer}])
+        super().__init__(losses=losses, phases=[{"ranker": optimizer}])
+        self.hold(tokenizer, max_frames)
         if ranker.code_dim != tokenizer.codebook.width:
             raise ArgumentError("ranker.code_dim", f"the tokeniser's codes have {tokenizer.codebook.width}. Match it.")
         self.ranker, self.draws, self.kept = ranker, draws, kept
@@ -107,18 +108,17 @@ class TokenAgent(Tokenized):
         return layout.pad(self(tokens, layout)).masked_fill(~layout.valid, NEVER)
 
     @torch.no_grad()
-    def errors(self, tokens: Tensor, order: Tensor, count: Tensor, features: Tensor, frames: Layout) -> Tensor:
-        """The mean squared error (draws, N) when a clip keeps the first `count` of `order` (draws, N, L)."""
+    def errors(self, tokens: Tensor, order: Tensor, count: Tensor, data: Tensor, frames: Layout) -> Tensor:
+        """The mean squared error (draws, N) when an example keeps the first `count` of `order` (draws, N, L)."""
         tokenizer, draws = self.tokenizer, len(order)
         layout, places = frames.grouped(tokenizer.stride), torch.arange(order.shape[2], device=order.device)
         chosen = torch.where(places < count[:, None], order, order[:, :, :1])
         dropped = torch.ones_like(order).scatter_(2, chosen, 0)
-        nearest = ((places[:, None] - places).abs() + len(places) * dropped[:, :, None]).argmin(3)
+        nearest = (tokenizer.distances(len(places)) + len(places) * dropped[:, :, None]).argmin(3)
         filled = layout.pad(tokens).expand_as(nearest).gather(2, nearest).flatten(0, 1)
-        decoded = tokenizer.decode(layout.repeated(draws).pack(filled), frames.repeated(draws)).unflatten(
-            0, (draws, -1)
-        )
-        errors = F.mse_loss(decoded, tokenizer.normalized(features).expand_as(decoded), reduction="none").mean(3)
+        decoded = tokenizer.from_tokens(layout.repeated(draws).pack(filled), frames.repeated(draws))
+        decoded = decoded.unflatten(0, (draws, -1))
+        errors = F.mse_loss(decoded, tokenizer.normalized(data).expand_as(decoded), reduction="none").mean(3)
         return (errors * frames.valid).sum(2) / frames.valid.sum(1)
 
 

@@ -1,39 +1,44 @@
 """What the systems that train on a frozen tokeniser's tokens share."""
 
-from collections.abc import Mapping, Sequence
 from typing import Self, TypeVar
 
-import torch
 from torch import Tensor
 
 from zoo.architectures.sequences import Layout
 from zoo.core.errors import ArgumentError
-from zoo.core.runtime.devices import sent
 from zoo.core.runtime.hashing import state_fingerprint
-from zoo.datasets.base import Dataset
+from zoo.datasets.base import Dataset, Split
 from zoo.datasets.motions import MotionDataset
-from zoo.losses.base import Term
-from zoo.systems.base import Phase
-from zoo.systems.motion_tokenizer import MotionTokenizer
-from zoo.systems.motions import MotionSystem
+from zoo.systems.base import System
 from zoo.systems.tensors import Tensors, published
+from zoo.systems.tokenizer import ClipTokenizer, Tokenizer
 
 
-class Tokenized(MotionSystem):
-    """A system with the stage "tokenizer"."""
+class Tokenized(System):
+    """A system with the stage "tokenizer".
 
-    def __init__(
-        self, tokenizer: MotionTokenizer, max_frames: int, losses: Mapping[str, Term], phases: Sequence[Phase]
-    ) -> None:
-        super().__init__(skeleton=tokenizer.skeleton, fps=tokenizer.fps, losses=losses, phases=phases)
-        self.tokenizer, self.max_frames, self.max_tokens = tokenizer, max_frames, -(-max_frames // tokenizer.stride)
+    Attributes:
+        max_tokens: The most that an example has.
+        max_frames: The longest motion, if its examples are motions.
+    """
+
+    def hold(self, tokenizer: Tokenizer, max_frames: int | None) -> None:
+        """Takes its stage, as it is built."""
+        self.tokenizer, self.max_tokens = tokenizer, tokenizer.most_tokens(max_frames)
+        if isinstance(tokenizer, ClipTokenizer):
+            self.max_frames = max_frames or tokenizer.space.max_frames
 
     def check(self, data: Dataset | None) -> None:
-        super().check(data)
+        self.tokenizer.check(data)
         if isinstance(data, MotionDataset) and data.max_frames > self.max_frames:
-            raise ArgumentError(
-                "max_frames", f'the data has clips of up to {data.max_frames}. Write "${{data.max_frames}}".'
-            )
+            advice = 'Write "${data.max_frames}".'
+            raise ArgumentError("max_frames", f"the data has clips of up to {data.max_frames}. {advice}")
+        super().check(data)
+
+    def prepare(self, split: Split | None) -> None:
+        assert split is not None
+        self.tokenizer.check_features(split)
+        super().prepare(split)
 
     def shares_tokens(self, other: "Tokenized") -> bool:
         return state_fingerprint(self.tokenizer) == state_fingerprint(other.tokenizer)
@@ -41,7 +46,7 @@ class Tokenized(MotionSystem):
     def inherit(self, source: Self) -> None:
         if not self.shares_tokens(source):
             advice = "Give the checkpoint itself as stages.tokenizer, to keep its tokeniser."
-            raise ArgumentError("type", f"the checkpoint's tokens mean other motions. {advice}")
+            raise ArgumentError("type", f"the checkpoint's tokens mean something else. {advice}")
         super().inherit(source)
 
 
@@ -52,27 +57,16 @@ class TokenTensors(Tensors[Owner]):
     @published
     def tokens(self) -> Tensor:
         """The clean tokens, packed end to end: (S,)."""
-        return self.system.tokenizer.encode(self._features, self._frames)
+        return self.system.tokenizer.to_tokens(*self._read)
 
     @published
-    def _frames(self) -> Layout:
-        stride = self.system.tokenizer.stride
-        # Whole tokens, with room to start on any frame of the first, so that a clip has several spellings.
-        lengths = [min(frames, max((frames + 1) // stride - 1, 1) * stride) for frames in self.batch["frames"]]
-        return Layout(lengths, self.batch["features"].device)
+    def _read(self) -> tuple[Tensor, Layout]:
+        return self.system.tokenizer.read_varied(self.batch, self.draws)
 
     @published
     def _layout(self) -> Layout:
-        return self._frames.grouped(self.system.tokenizer.stride)
-
-    @published
-    def _features(self) -> Tensor:
-        features, frames = self.batch["features"], self._frames
-        spare = torch.tensor(self.batch["frames"], device="cpu") - torch.tensor(frames.lengths, device="cpu")
-        start = self.draws.integers("start", 1 << 30) % (sent(spare, features.device) + 1)
-        rows = frames.owner * features.shape[1] + start[frames.owner] + frames.position
-        return frames.pad(features.flatten(0, 1).index_select(0, rows))
+        return self._read[1].grouped(self.system.tokenizer.stride)
 
     def _uniform(self, name: str, *shape: int) -> Tensor:
-        """Numbers for each token, (S, *shape), which do not depend on the batch's other clips."""
+        """Numbers for each token, (S, *shape), which do not depend on the batch's other examples."""
         return self._layout.pack(self.draws.uniform(name, self.system.max_tokens, *shape))

@@ -14,6 +14,7 @@ from tests.oracles import m2dm as literal
 from tests.support import TINY_AGENT, gradients, gradients_of, normal, randomised, tiny
 from zoo.architectures.quantizer import Codebook
 from zoo.architectures.sequences import Layout
+from zoo.conditioners.guidance import Guidance
 from zoo.losses import CodeOrthogonality, Reinforce
 from zoo.motion.rotations import turned
 from zoo.systems.infilling import stitched
@@ -94,10 +95,10 @@ def test_padding_changes_no_loss(part):
 def test_a_clip_is_coded_the_same_alone_and_beside_longer_ones(stride):
     tokenizer, lengths = built(**{"stages.tokenizer.system.autoencoder.stride": stride}).tokenizer, [23, 1, 14]
     features, frames = batch_of(lengths, padding=99.0)["features"], Layout(lengths, CPU)
-    together = tokenizer.decode(tokenizer.encode(features, frames), frames)
+    together = tokenizer.from_tokens(tokenizer.to_tokens(features, frames), frames)
     for row, length in enumerate(lengths):
         own = Layout([length], CPU)
-        alone = tokenizer.decode(tokenizer.encode(features[row : row + 1, :length], own), own)
+        alone = tokenizer.from_tokens(tokenizer.to_tokens(features[row : row + 1, :length], own), own)
         torch.testing.assert_close(together[row, :length], alone[0])
 
 
@@ -127,7 +128,7 @@ def test_guidance_extrapolates_log_probabilities():
     system, layout, x = built(), Layout([3, 2], CPU), torch.tensor([1, 16, 4, 16, 16])
     with torch.no_grad():
         text, null, guided = (
-            system._predictor(sentences, layout, guidance)(x, 3).log_softmax(1)
+            system.predictor(sentences and {"caption": sentences}, layout, Guidance(guidance))(x, 3).log_softmax(1)
             for sentences, guidance in [(CAPTIONS[:2], 1), (None, 1), (CAPTIONS[:2], 3)]
         )
     assert (text - null).abs().max() > 1e-3
@@ -152,7 +153,7 @@ def test_reinforce_is_unbiased():
 
 def test_dropped_tokens_take_the_nearest_kept_one():
     agent, frames = built("m2dm_dynamic", **TINY_AGENT).agent, Layout([24], CPU)
-    features = agent.tokenizer.decode(torch.tensor([2, 2, 2, 5, 5, 5]), frames)
+    features = agent.tokenizer.from_tokens(torch.tensor([2, 2, 2, 5, 5, 5]), frames)
     order, tokens = torch.tensor([[[4, 1, 0, 2, 3, 5]], [[0, 2, 1, 3, 4, 5]]]), torch.tensor([7, 2, 9, 3, 5, 1])
     right, wrong = agent.errors(tokens, order, torch.tensor([2]), features, frames)
     assert right < 1e-10 < 1e-4 < wrong

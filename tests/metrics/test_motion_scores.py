@@ -147,7 +147,7 @@ def test_jitter_and_sliding_of_a_known_motion():
 def test_joint_error_is_the_distance_about_the_root(data, monkeypatch):
     tokenizer = registry.build(TINY_M2DM).tokenizer
     offset = F.pad(torch.tensor([0.03, 0, 0.04]).repeat(21), (4, 196))
-    monkeypatch.setattr(tokenizer, "encode", lambda features, frames: features)
-    monkeypatch.setattr(tokenizer, "decode", lambda features, frames: features + offset)
+    monkeypatch.setattr(tokenizer, "to_tokens", lambda features, frames: features)
+    monkeypatch.setattr(tokenizer, "from_tokens", lambda features, frames: features + offset)
     scores = registry.create("metric", {"type": "joint_error", "split": "train"})(Subject(tokenizer, data))
     assert [score.value for score in scores] == pytest.approx([5, 5], rel=1e-4)

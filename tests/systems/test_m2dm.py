@@ -11,6 +11,7 @@ import registry
 from tests.support import TINY_AGENT, TINY_M2DM, same_weights, tiny
 from zoo.architectures.sequences import Layout
 from zoo.architectures.text import tokenize
+from zoo.conditioners.guidance import Guidance
 from zoo.core.errors import SpecError, ZooError
 from zoo.motion.features import to_joints
 
@@ -46,7 +47,7 @@ def test_one_command_trains_three_stages_and_variants_share_the_tokeniser(run, s
 def test_the_counts_are_those_of_the_training_split(system):
     split = registry.create("dataset", {"type": "gaits", "count": 32}).split("train")
     batch = split.batch(np.arange(len(split)))
-    tokens = system.tokenizer.encode(batch["features"], Layout(batch["frames"], system.device))
+    tokens = system.tokenizer.to_tokens(batch["features"], Layout(batch["frames"], system.device))
     assert torch.equal(system.counts, tokens.bincount(minlength=16))
 
 
@@ -176,5 +177,6 @@ def test_it_trains_with_a_pretrained_text_encoder(minilm):
     run = registry.train(TINY_M2DM, "run", {"system.text_encoder": {"type": "pretrained_text", "model": minilm}})
     system, layout = registry.load(run), Layout([2], torch.device("cpu"))
     with system.inference():
-        a, b = (system._predictor([text], layout, 1)(torch.tensor([16, 16]), 5) for text in ("a stroll", "a sprint"))
+        predictors = [system.predictor({"caption": [text]}, layout, Guidance(1)) for text in ("a stroll", "a sprint")]
+        a, b = (predict(torch.tensor([16, 16]), 5) for predict in predictors)
     assert not torch.equal(a, b)
