@@ -1,6 +1,7 @@
 """Networks. Shapes: N batch, C channels, H height, W width."""
 
-from zoo.architectures.base import Denoiser, Encoder, FrameDenoiser, Generator, Head
+from zoo.architectures.adversarial import Encoder, Generator, Head
+from zoo.architectures.base import Denoiser, FrameDenoiser
 from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import exports
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from zoo.architectures.base import Encoder
+from zoo.architectures.adversarial import Encoder
 from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest

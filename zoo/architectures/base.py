@@ -62,28 +62,3 @@ class FrameDenoiser(GaussianDenoiser):
     def forward(self, x: Tensor, t: Tensor, condition: Tensor | None, layout: Layout) -> Tensor:
         """Maps packed x (S, W), zero-based t (N,) and a conditioner's vectors (N, width) to (S, W)."""
         raise NotImplementedError
-
-
-@interface("architecture")
-class Generator(nn.Module):
-    """Maps latents (N, latent_dim) to images (N, channels, size, size) in [−1, 1]."""
-
-    latent_dim: int
-    size: int
-    channels: int
-
-
-@interface("architecture")
-class Encoder(nn.Module):
-    """Maps images (N, channels, size, size) in [−1, 1] to codes (N, latent_dim)."""
-
-    latent_dim: int
-    size: int
-    channels: int
-
-
-@interface("architecture")
-class Head(nn.Module):
-    """Maps codes (N, latent_dim) to realness scores (N,). Its `latent_dim` is None if any will do."""
-
-    latent_dim: int | None = None

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from zoo.architectures.base import Head
+from zoo.architectures.adversarial import Discriminators, Encoder, Head
 from zoo.core.catalogue import register
 from zoo.core.markers import Default
 
@@ -42,3 +43,40 @@ class LearnedHead(Head):
     def forward(self, code: Tensor) -> Tensor:
         score: Tensor = self.layers(code)
         return score[:, 0].to(code.dtype)
+
+
+class ScoredEncoder(Discriminators):
+    """An encoder with a head, as a discriminator. The first of its features is the code.
+
+    It judges a condition c by projection (Miyato and Koyama, 2018): C(x, c) = ⟨V·h, c⟩/sqrt(width) + w·h, for the
+    encoder's hidden features h.
+    """
+
+    def __init__(self, encoder: Encoder, head: Head) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+        self.sizes, self.channels, self.condition_dim = [encoder.size], encoder.channels, 0
+
+    def serve(self, condition_width: int) -> None:
+        self.condition_dim = condition_width
+        if condition_width:
+            self.projection = nn.Linear(self.encoder.hidden_dim, condition_width + 1)
+
+    def features(self, images: list[Tensor]) -> list[Tensor]:
+        return list(self.encoder.with_hidden(images[0])) if self.condition_dim else [self.encoder(images[0])]
+
+    def forward(self, features: list[Tensor], condition: Tensor | None) -> Tensor:
+        score: Tensor = self.head(features[0])
+        if condition is None:
+            return score[:, None, None]
+        direction, offset = self._projected(features[1])
+        return torch.stack([(direction * condition).sum(1) + offset, score], 1)[:, None]
+
+    def best_matches(self, images: Tensor, conditions: Tensor) -> Tensor:
+        """For each image, the row of `conditions` that suits it best."""
+        direction, _ = self._projected(self.encoder.with_hidden(images)[1])
+        return conditions[(direction @ conditions.T).argmax(1)]
+
+    def _projected(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        projected = self.projection(hidden).to(self.projection.weight.dtype)
+        return projected[:, :-1] * self.condition_dim**-0.5, projected[:, -1]

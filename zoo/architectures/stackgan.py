@@ -1,29 +1,39 @@
-"""The generator and discriminators of StackGAN-v2 (Zhang et al., 2018)."""
+"""The generator of StackGAN-v2 (Zhang et al., 2018)."""
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from zoo.architectures.adversarial import Drawing, GANGenerator
+from zoo.architectures.dcgan import Channels, Size
 from zoo.architectures.layers import ConditionedConv, UpConv
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
-from zoo.core.markers import Default, interface
-from zoo.kernels.strided import HalvingConv
-
-Size = Annotated[Literal[16, 32, 64, 128, 256], Default("${data.size}")]
-Channels = Annotated[PositiveInt, Default("${data.channels}")]
+from zoo.core.markers import Default
 
 SMALLEST_SIDE = 8
 EXAMPLE = {"size": 16, "channels": 3, "branches": 2, "width": 4, "condition_dim": 4}
 
 
-@interface("architecture")
-class TreeGenerator(nn.Module):
+@dataclass(frozen=True)
+class TreeDrawing(Drawing):
+    """With the first feature map h_0, the input y = [c, z], and the μ and ln σ² that c was drawn from."""
+
+    features: Tensor
+    y: Tensor
+    mu: Tensor
+    log_variance: Tensor
+
+
+class TreeGenerator(GANGenerator):
     """Maps y = [c, z] to its first feature map h_0, and to images at each of `sizes`, smallest first.
+
+    Its latent is [ε, z], and c = μ + σ·ε. Without a condition, c = ε.
 
     Attributes:
         width: Channels of h_0, which has the first of the sizes.
@@ -33,29 +43,23 @@ class TreeGenerator(nn.Module):
     condition_dim: int
     noise_dim: int
     width: int
-    channels: int
     sizes: list[int]
 
     def condition(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """μ and ln σ² of c, for sentence embeddings (N, text_dim)."""
         raise NotImplementedError
 
+    def serve(self, condition_width: int) -> None:
+        if condition_width != self.text_dim:
+            raise ArgumentError("text_dim", f"the conditioner gives {condition_width}. Match it.")
+        self.size, self.latent_dim = self.sizes[-1], self.condition_dim + self.noise_dim
 
-@interface("architecture")
-class Discriminators(nn.Module):
-    """Judges images at each of `sizes`, alone and against a sentence's μ."""
-
-    condition_dim: int
-    channels: int
-    sizes: list[int]
-
-    def features(self, images: list[Tensor]) -> list[Tensor]:
-        """The work on the images that does not depend on the sentence, for each scale."""
-        raise NotImplementedError
-
-    def forward(self, features: list[Tensor], mu: Tensor) -> Tensor:
-        """Logits (N, scales, 2): conditional, then unconditional."""
-        raise NotImplementedError
+    def draw(self, z: Tensor, condition: Tensor | None) -> TreeDrawing:
+        epsilon, noise = z.split([self.condition_dim, self.noise_dim], 1)
+        mu, log_variance = [torch.zeros_like(epsilon)] * 2 if condition is None else self.condition(condition)
+        y = torch.cat([mu + (log_variance / 2).exp() * epsilon, noise], 1)
+        features, images = self(y)
+        return TreeDrawing(images, features, y, mu, log_variance)
 
 
 @register("architecture", "stack_generator", example=EXAMPLE | {"text_dim": 6})
@@ -65,7 +69,7 @@ class StackGenerator(TreeGenerator):
     Args:
         size: The side of the largest images.
         channels: Channels of the images.
-        text_dim: The length of a sentence embedding.
+        text_dim: The length of a sentence embedding. A system sets it to that of its conditioner's vectors.
         branches: How many sizes it draws.
         width: Channels of the first branch's feature map.
         condition_dim: The length of c.
@@ -78,7 +82,7 @@ class StackGenerator(TreeGenerator):
         *,
         size: Size,
         channels: Channels,
-        text_dim: Annotated[PositiveInt, Default("${system.text_encoder.width}")],
+        text_dim: Annotated[PositiveInt | None, Default("${system.text_encoder.width}")] = None,
         branches: Annotated[int, Field(ge=1, le=6)] = 2,
         width: PositiveInt = 64,
         condition_dim: PositiveInt = 128,
@@ -86,20 +90,30 @@ class StackGenerator(TreeGenerator):
         blocks: NonNegativeInt = 2,
     ) -> None:
         super().__init__()
-        self.text_dim, self.condition_dim, self.noise_dim = text_dim, condition_dim, noise_dim
-        self.width, self.channels, self.sizes = width, channels, _sizes(size, branches)
+        self.text_dim, self.condition_dim, self.noise_dim = text_dim or 0, condition_dim, noise_dim
+        self.width, self.channels, self.sizes = width, channels, scale_sizes(size, branches)
         if width % (1 << branches - 1):
             raise ArgumentError("width", f"each branch halves it. Use a multiple of {1 << branches - 1}.")
-        trunk = [width * self.sizes[0] // side for side in _doublings(4, self.sizes[0])]
+        trunk = [width * self.sizes[0] // side for side in doublings(4, self.sizes[0])]
         widths = [width >> branch for branch in range(branches)]
-        self.augment = nn.Linear(text_dim, 4 * condition_dim)
+        self.augment = self._augmentation()
         self.project = nn.Sequential(
             nn.Linear(condition_dim + noise_dim, 32 * trunk[0], bias=False), nn.BatchNorm1d(32 * trunk[0]), nn.GLU(1)
         )
         self.trunk = nn.Sequential(*(_up(inputs, outputs) for inputs, outputs in pairwise(trunk)))
         self.branches = nn.ModuleList(Branch(each, condition_dim, blocks) for each in widths[:-1])
         self.heads = nn.ModuleList(nn.Conv2d(each, channels, 3, padding=1, bias=False) for each in widths)
-        _initialise(self)
+        initialise(self)
+
+    def serve(self, condition_width: int) -> None:
+        if condition_width != self.text_dim:
+            self.text_dim = condition_width
+            self.augment = self._augmentation()
+            initialise(self.augment)
+        super().serve(condition_width)
+
+    def _augmentation(self) -> nn.Module:
+        return nn.Linear(self.text_dim, 4 * self.condition_dim) if self.text_dim else nn.Identity()
 
     def condition(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
         mu, log_variance = F.glu(self.augment(embedding)).to(embedding.dtype).chunk(2, 1)
@@ -120,7 +134,7 @@ class Branch(nn.Module):
         super().__init__()
         self.join, self.gate = ConditionedConv(condition_dim, width, 2 * width), NormGate(width)
         self.blocks = nn.ModuleList(
-            nn.Sequential(_conv(width, 2 * width), NormGate(width), _conv(width, width), nn.BatchNorm2d(width))
+            nn.Sequential(conv3x3(width, 2 * width), NormGate(width), conv3x3(width, width), nn.BatchNorm2d(width))
             for _ in range(blocks)
         )
         self.up = _up(width, width // 2)
@@ -143,73 +157,18 @@ class NormGate(nn.BatchNorm2d):
         return F.glu(super().forward(h).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
-@register("architecture", "stack_discriminators", example=EXAMPLE)
-class StackDiscriminators(Discriminators):
-    """For each scale, stride-2 convolutions down to 4×4, and a conditional and an unconditional head.
-
-    Args:
-        size: The side of the largest images.
-        channels: Channels of the images.
-        branches: How many sizes there are.
-        condition_dim: The length of μ.
-        width: Channels of the first feature map. They double down to 4×4, and return to at most 8·width.
-    """
-
-    def __init__(
-        self,
-        *,
-        size: Size,
-        channels: Channels,
-        branches: Annotated[int, Field(ge=1, le=6), Default("${system.generator.branches}")],
-        condition_dim: Annotated[PositiveInt, Default("${system.generator.condition_dim}")],
-        width: PositiveInt = 64,
-    ) -> None:
-        super().__init__()
-        self.condition_dim, self.channels, self.sizes = condition_dim, channels, _sizes(size, branches)
-        self.scales = nn.ModuleList(Scale(side, channels, width, condition_dim) for side in self.sizes)
-        _initialise(self)
-
-    def features(self, images: list[Tensor]) -> list[Tensor]:
-        return [
-            scale.get_submodule("body")(image.contiguous(memory_format=torch.channels_last))
-            for scale, image in zip(self.scales, images, strict=True)
-        ]
-
-    def forward(self, features: list[Tensor], mu: Tensor) -> Tensor:
-        return torch.stack([scale(h, mu) for scale, h in zip(self.scales, features, strict=True)], 1).to(mu.dtype)
-
-
-class Scale(nn.Module):
-    """The discriminator of one size."""
-
-    def __init__(self, side: int, channels: int, width: int, condition_dim: int) -> None:
-        super().__init__()
-        widths = [width * each // 4 for each in _doublings(4, side // 2)]
-        self.body = nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2, inplace=True))
-        for inputs, outputs in pairwise(widths):
-            self.body.extend([HalvingConv(inputs, outputs, 4, bias=False), _norm_leak(outputs)])
-        for inputs, outputs in pairwise(widths[:2:-1]):
-            self.body.extend([_conv(inputs, outputs), _norm_leak(outputs)])
-        top = min(widths[-1], 8 * width)
-        self.join, self.joined = ConditionedConv(condition_dim, top, top), _norm_leak(top)
-        self.conditional, self.unconditional = nn.Conv2d(top, 1, 4), nn.Conv2d(top, 1, 4)
-
-    def forward(self, h: Tensor, mu: Tensor) -> Tensor:
-        return torch.cat([self.conditional(self.joined(self.join(h, mu))), self.unconditional(h)], 1).flatten(1)
-
-
-def _sizes(size: int, branches: int) -> list[int]:
+def scale_sizes(size: int, branches: int) -> list[int]:
     if size >> branches - 1 < SMALLEST_SIDE:
-        most = len(_doublings(SMALLEST_SIDE, size))
+        most = len(doublings(SMALLEST_SIDE, size))
         raise ArgumentError("branches", f"the smallest would be under {SMALLEST_SIDE} pixels. Use at most {most}.")
-    return _doublings(size >> branches - 1, size)
+    return doublings(size >> branches - 1, size)
 
 
-def _doublings(first: int, last: int) -> list[int]:
+def doublings(first: int, last: int) -> list[int]:
     return [first << k for k in range((last // first).bit_length())]
 
 
-def _conv(inputs: int, outputs: int) -> nn.Module:
+def conv3x3(inputs: int, outputs: int) -> nn.Module:
     return nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
 
 
@@ -217,11 +176,7 @@ def _up(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(UpConv(inputs, 2 * outputs, bias=False), NormGate(outputs))
 
 
-def _norm_leak(width: int) -> nn.Module:
-    return nn.Sequential(nn.BatchNorm2d(width), nn.LeakyReLU(0.2, inplace=True))
-
-
-def _initialise(network: nn.Module) -> None:
+def initialise(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.orthogonal_(layer.weight)

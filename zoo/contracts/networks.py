@@ -6,7 +6,8 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
-from zoo.architectures.base import Denoiser, Encoder, Generator, Head
+from zoo.architectures.adversarial import Encoder, Generator, Head
+from zoo.architectures.base import Denoiser
 from zoo.architectures.features import FeatureNetwork
 from zoo.contracts.base import SEEDS, Draw, contract, normal, require_close, require_images
 from zoo.contracts.members import Member, randomised

@@ -2,6 +2,7 @@
 
 KINDS = {
     "architecture": "zoo.architectures",
+    "augment": "zoo.augments",
     "conditioner": "zoo.conditioners",
     "dataset": "zoo.datasets",
     "edit": "zoo.edits",

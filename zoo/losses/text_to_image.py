@@ -1,7 +1,7 @@
 """The losses of StackGAN-v2 (Zhang et al., 2018), and the mutual information that Mo et al. add.
 
-B(logit, label) is the batch mean of binary cross-entropy. Logits are (N, scales, 2): the conditional head C,
-then the unconditional head U. Scales and heads are summed.
+B(logit, label) is the batch mean of binary cross-entropy. Logits are (N, scales, heads): the conditional head C,
+if the GAN has a condition, then the unconditional head U. Scales and heads are summed.
 """
 
 from itertools import pairwise
@@ -14,10 +14,8 @@ from torch import Tensor, nn
 from zoo.core.catalogue import register
 
 
-class _Cooperative(nn.Module):
-    """Trains everything but the discriminator. With the same `updates`, such terms share one backward pass."""
-
-    updates = ("generator", "text_encoder", "critics")
+class Cooperative(nn.Module):
+    """Unless its entry says otherwise, a GAN has it train everything but the discriminator."""
 
 
 @register("loss", "matching_discriminator")
@@ -31,19 +29,19 @@ class MatchingDiscriminator(nn.Module):
 
     def forward(self, real_logits: Tensor, wrong_logits: Tensor, is_wrong: Tensor, fake_logits: Tensor) -> Tensor:
         mismatch = F.softplus(wrong_logits[:, :, 0]).sum(1) @ is_wrong / is_wrong.sum().clamp(min=1)
-        return mismatch + _b(-wrong_logits[:, :, 1]) + _b(-real_logits) + _b(fake_logits)
+        return mismatch + _b(-wrong_logits[:, :, 1:]) + _b(-real_logits) + _b(fake_logits)
 
 
 @register("loss", "matching_generator")
-class MatchingGenerator(_Cooperative):
-    """B(C(s), 1) + B(U(s), 1), under the discriminators as they are after their step."""
+class MatchingGenerator(Cooperative):
+    """B(C(s), 1) + B(U(s), 1), under the discriminators as they are when the generator steps."""
 
     def forward(self, generator_logits: Tensor) -> Tensor:
         return _b(-generator_logits)
 
 
 @register("loss", "conditioning_kl")
-class ConditioningKL(_Cooperative):
+class ConditioningKL(Cooperative):
     """KL(N(μ, σ²) ‖ N(0, I)), as a mean over the dimensions. A sum would be 128 times stronger."""
 
     def forward(self, mu: Tensor, log_variance: Tensor) -> Tensor:
@@ -51,7 +49,7 @@ class ConditioningKL(_Cooperative):
 
 
 @register("loss", "colour_consistency")
-class ColourConsistency(_Cooperative):
+class ColourConsistency(Cooperative):
     """MSE(m_i, m_{i−1}) + 5·MSE(Σ_i, Σ_{i−1}): each scale's colour mean and covariance follow the smaller's."""
 
     def forward(self, fakes: list[Tensor]) -> Tensor:
@@ -63,7 +61,7 @@ class ColourConsistency(_Cooperative):
 
 
 @register("loss", "mutual_information")
-class MutualInformation(_Cooperative):
+class MutualInformation(Cooperative):
     """−I, with I = α·Î(T_G) + β·Î(T_L), which the generator and the critics both maximise. Its weight is ρ.
 
     Args:

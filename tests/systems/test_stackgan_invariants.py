@@ -16,7 +16,7 @@ from zoo.architectures.layers import ConditionedConv
 from zoo.core.runtime.randomness import seeded
 from zoo.estimators import InfoNCE, JensenShannon
 from zoo.losses import ColourConsistency, ConditioningKL
-from zoo.systems.stackgan import wrong_pairs
+from zoo.systems.gan.tensors import wrong_pairs
 
 seeds = st.integers(0, 1000)
 FIXED_TEXT = {"system.text_encoder": {"type": "precomputed_text", "width": 8}, "system.local_critic.positions": None}
