@@ -18,7 +18,7 @@ LARGEST_PROBABILITY = 0.85
 """Karras et al. (2020, section 2.3) find that augmentations may leak into the samples above about this."""
 
 
-@register("augment", "ada")
+@register("augment", "ada", example={"probability": 0.5, "images": 1000})
 class ADA(Augment):
     """Adaptive augmentation (Karras et al., 2020): each transform with a probability p that follows the overfitting.
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 from unittest import SkipTest
 
-from zoo.contracts import conditions, data, diffusion, functions, hosted, networks  # noqa: F401  # they add their contracts
+from zoo.contracts import augments, conditions, data, diffusion, functions, hosted, networks  # noqa: F401  # they add their contracts
 from zoo.contracts.base import CONTRACTS, Case, ContractError
 from zoo.contracts.members import Member, forms_of
 from zoo.core.catalogue import KINDS, components

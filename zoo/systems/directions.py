@@ -13,92 +13,20 @@ from torch import Tensor, nn
 from zoo.conditioners.base import Label
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest
-from zoo.core.markers import Default
-from zoo.core.runtime.hashing import state_fingerprint
+from zoo.core.markers import Default, Mark
+from zoo.core.runtime.hashing import named_fingerprint, state_fingerprint
 from zoo.core.runtime.randomness import Draws
 from zoo.datasets.base import Batch, Dataset, Split
-from zoo.edits.base import Edit, apply_edits
+from zoo.edits.base import Edit
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.systems import ogan
+from zoo.systems.abilities import Encodes, takes
+from zoo.systems.direction_tensors import DirectionTensors
+from zoo.systems.family import Family, Stepwise
 from zoo.systems.images import ImageGenerator, LatentGenerator
-from zoo.systems.tensors import Tensors, published
 
 PREVIEW_FRAMES = 8
-
-
-class DirectionTensors(Tensors["LatentDirections"]):
-    @published
-    def z(self) -> Tensor:
-        """Latents from the generator's prior, (N, latent_dim)."""
-        return self.system.generator.prior(self.draws.normal("z", self.system.generator.latent_dim))
-
-    @published
-    def coefficients(self) -> Tensor:
-        """a: the normalised amount of each edit, drawn independently for each latent, (N, n)."""
-        return self.system.draw_coefficients(self.draws)
-
-    @published
-    def original(self) -> Tensor:
-        """G(z), without gradients."""
-        with torch.no_grad():
-            return self.system.generator.decode(self.z, self._condition)
-
-    @published
-    def directions(self) -> Tensor:
-        """D, with unit rows, (n, latent_dim)."""
-        return self.system.directions
-
-    @published
-    def single_images(self) -> list[Tensor]:
-        """G(z + a_i·w_i) for each edit."""
-        return self._moved(self.system.one_at_a_time(self.coefficients))
-
-    @published
-    def single_targets(self) -> list[Tensor]:
-        """T_i(G(z), α_i) for each edit."""
-        return [target for target, _ in self._singles]
-
-    @published
-    def single_masks(self) -> list[Tensor]:
-        """The valid pixels of each of those targets, (N, 1, H, W)."""
-        return [mask for _, mask in self._singles]
-
-    @published
-    def joint_image(self) -> Tensor:
-        """G(z + Σ_i a_i·w_i)."""
-        return self._moved([self.coefficients])[0]
-
-    @published
-    def joint_target(self) -> Tensor:
-        """G(z) under all the edits together."""
-        return self._joint[0]
-
-    @published
-    def joint_mask(self) -> Tensor:
-        """The valid pixels of that target."""
-        return self._joint[1]
-
-    @published
-    def _condition(self) -> Tensor | None:
-        return self.system.generator.condition(self.z)
-
-    @published
-    def _singles(self) -> list[tuple[Tensor, Tensor]]:
-        edits = self.system.edits.values()
-        return [apply_edits([edit], self.original, self.coefficients[:, i, None]) for i, edit in enumerate(edits)]
-
-    @published
-    def _joint(self) -> tuple[Tensor, Tensor]:
-        return apply_edits(list(self.system.edits.values()), self.original, self.coefficients)
-
-    def _moved(self, walks: list[Tensor]) -> list[Tensor]:
-        """The images under each set of coefficients, from one pass of the generator."""
-        latents = torch.cat([self.system.walk(self.z, coefficients) for coefficients in walks])
-        condition = None if self._condition is None else torch.cat([self._condition] * len(walks))
-        return list(self.system.generator.decode(latents, condition).chunk(len(walks)))
-
-
 EXAMPLE = {
     "extends": "specs/quick/latent_directions.json",
     "stages": {"generator": ogan.EXAMPLE | {"train": {"steps": 2, "batch_size": 4}}},
@@ -119,6 +47,7 @@ class LatentDirections(ImageGenerator):
         edits: The attributes to learn, under the names that `edit` takes.
         optimizer: The optimiser of the vectors.
         scale_optimizer: The optimiser of the scales; null fixes every scale at 1.
+        sentences: What a text model draws, in turn, unless it is given others; null leaves that to the model.
     """
 
     tensors = DirectionTensors
@@ -133,13 +62,15 @@ class LatentDirections(ImageGenerator):
         losses: dict[str, Term],
         optimizer: Annotated[OptimizerFactory, Default({"type": "adam", "lr": 1e-3})],
         scale_optimizer: Annotated[OptimizerFactory | None, Default({"type": "adam", "lr": 1e-2})],
+        sentences: Annotated[list[str] | None, Mark.ADDED] = None,
     ) -> None:
         phase = {"vectors": optimizer} | ({"lengths": scale_optimizer} if scale_optimizer else {})
         super().__init__(size=generator.size, channels=generator.channels, losses=losses, phases=[phase])
         for name in edits:
             if not name.isidentifier() or name in inspect.signature(self.edit).parameters:
                 raise ArgumentError("edits", f'"{name}" cannot name an argument of edit(). Choose another name.')
-        self.generator, self.edits = generator.freeze(), edits
+        _check_sentences(generator, sentences)
+        self.generator, self.edits, self.sentences = generator.freeze(), edits, sentences
         self.vectors = nn.ParameterList([0.1 * torch.randn(len(edits), generator.latent_dim)])
         self.lengths = nn.ParameterList([torch.full([len(edits)], math.asinh(1))]).requires_grad_(
             scale_optimizer is not None
@@ -164,10 +95,17 @@ class LatentDirections(ImageGenerator):
 
     def encode(self, images: Tensor) -> Tensor:
         """Latents of a user's images, ready to `edit`, if the generator has an encoder."""
-        encode = getattr(self.generator, "encode", None)
-        if encode is None:
+        if not isinstance(self.generator, Encodes):
             raise ZooError("Only a generator with an encoder, such as an O-GAN, can edit your own images.")
-        return torch.as_tensor(encode(images))
+        return self.generator.encode(images)
+
+    def condition(self, z: Tensor, label: Label = None, first: int = 0) -> Tensor | None:
+        """What else the generator needs for latents number `first` on."""
+        if label is not None or not self.sentences or not isinstance(self.generator, Family):
+            return self.generator.condition(z, label, first)
+        captions = [self.sentences[i % len(self.sentences)] for i in range(first, first + len(z))]
+        with self.generator.inference():
+            return self.generator.embedded({"caption": captions})
 
     def edit(self, z: Tensor, *, label: Label = None, **amounts: float | Tensor) -> Tensor:
         """The images of latents (N, latent_dim), changed by amounts in the user's units.
@@ -181,8 +119,8 @@ class LatentDirections(ImageGenerator):
 
     def coefficients(self, amounts: Mapping[str, float | Tensor]) -> Tensor:
         """a (N or 1, n) for amounts by name. An edit that is not named gets 0."""
-        for name in amounts.keys() - self.edits.keys():
-            raise ZooError(f'No direction was learned for "{name}". {suggest(name, self.edits)}')
+        if unknown := sorted(amounts.keys() - self.edits.keys()):
+            raise ZooError(f'No direction was learned for "{unknown[0]}". {suggest(unknown[0], self.edits)}')
         columns = []
         for name, edit in self.edits.items():
             amount = torch.as_tensor(amounts.get(name, edit.neutral), dtype=torch.float32).cpu().reshape(-1)
@@ -203,7 +141,7 @@ class LatentDirections(ImageGenerator):
             )
         z = z.expand(max(len(z), len(coefficients)), -1)
         with torch.no_grad():
-            return self.in_chunks(self.generator.decode, self.walk(z, coefficients), self.generator.condition(z, label))
+            return self.in_chunks(self.generator.decode, self.walk(z, coefficients), self.condition(z, label))
 
     def path(self, z: Tensor, start: Tensor, end: Tensor, frames: int, label: Label = None) -> Tensor:
         """Images (N, frames, C, H, W) along the straight line between two sets of coefficients."""
@@ -228,13 +166,13 @@ class LatentDirections(ImageGenerator):
 
     def sample(self, n: int = 16, *, seed: int = 0, first: int = 0, label: Label = None, text: Label = None) -> Tensor:
         z = self.generator.latents(n, seed=seed, first=first)
-        return self.in_chunks(self.generator.decode, z, self.generator.condition(z, text or label, first))
+        return self.in_chunks(self.generator.decode, z, self.condition(z, label if text is None else text, first))
 
     def check(self, data: Dataset | None) -> None:
         """It reads no images: any data in its spec is for the generator's stage."""
 
     def prepare(self, split: Split | None) -> None:
-        self.learned_on = state_fingerprint(self.generator)
+        self.learned_on = _public_fingerprint(self.generator)
 
     def conflicts(self, source: Self) -> list[str]:
         mine, theirs = ([(name, edit.effect) for name, edit in each.edits.items()] for each in (self, source))
@@ -261,5 +199,22 @@ def _check_generator(system: LatentDirections, _keys: object = None) -> None:
     if system.learned_on is None:
         return
     system.generator.fetch()
-    if system.learned_on != state_fingerprint(system.generator):
+    public = _public_fingerprint(system.generator)
+    # Stored runs may hold the hash of the whole state.
+    if system.learned_on != public and system.learned_on != state_fingerprint(system.generator):
         raise ZooError("These directions were learned on another generator, and do not transfer. Train new ones.")
+    system.learned_on = public
+
+
+def _public_fingerprint(generator: LatentGenerator) -> str:
+    """A hash of what an export holds of it."""
+    private = generator.private_state()
+    return named_fingerprint({name: value for name, value in generator.state_dict().items() if name not in private})
+
+
+def _check_sentences(generator: LatentGenerator, sentences: list[str] | None) -> None:
+    reads = takes(generator) == "text"
+    if sentences and not reads:
+        raise ArgumentError("sentences", "the generator takes no text. Leave them out.")
+    if reads and not sentences and isinstance(generator, Stepwise) and not generator.conditioner.dropout:
+        raise ArgumentError("sentences", 'the generator never trained without text. Give some, as in ["a red bird"].')
