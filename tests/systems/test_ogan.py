@@ -85,7 +85,7 @@ def test_a_pretrained_backbone_loads_when_first_needed(resnet18):
         ({"system.encoder": {"type": "timm_encoder", "model": "resnt18"}}, 'Did you mean "resnet18"'),
         ({"system.encoder": {"type": "timm_encoder", "model": "hf-hub:a/b"}}, "timm has no such model"),
         ({"train.batch_size": 1}, "Use at least 2"),
-        ({"metrics.nll.type": "bits_per_dim"}, "it scores DDPM systems, not OGAN"),
+        ({"metrics.nll.type": "bits_per_dim"}, "this needs a diffusion model of images"),
     ],
 )
 def test_mismatches_are_explained(overrides, expected):
@@ -154,5 +154,5 @@ def test_the_commands_work_on_a_users_few_files(zoo, write):
     zoo("reconstruct", "run", *files, "--out", "rebuilt")
     assert len(list(Path("rebuilt").glob("*.png"))) == 4
     assert json.loads(zoo("interpolate", "run", *files[:2], "--linear", "--json"))["images"] == 8
-    assert "takes no --label" in zoo("sample", "run", "--label", "cat", status=2)
+    assert "takes no labels" in zoo("sample", "run", "--label", "cat", status=2)
     assert "missing.png: No such file" in zoo("reconstruct", "run", "missing.png", status=2)

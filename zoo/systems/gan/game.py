@@ -89,8 +89,8 @@ class Game:
         """A loss with both sides plays both, since its halves are made for each other."""
         wholes = list(self._wholes(side))
         for name in self._halves(side) if wholes else ():
-            del self.terms[name]
-            self.remarks.append(f'The loss "{name}" is left out, since "{wholes[0]}" plays the {side}\'s side too.')
+            self.terms[name].weight = 0
+            self.remarks.append(f'The loss "{name}" is only logged, since "{wholes[0]}" plays the {side}\'s side too.')
         if len(wholes) > 1:
             self.remarks.append(f"The losses {' and '.join(wholes)} each play the {side}'s side, and add up.")
 
