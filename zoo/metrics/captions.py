@@ -11,12 +11,14 @@ from torch import Tensor
 
 from zoo.architectures.pretrained_text import PretrainedText
 from zoo.core.catalogue import register
+from zoo.core.errors import ArgumentError
 from zoo.core.markers import Default
 from zoo.core.runtime.progress import progress
 from zoo.datasets import shapes
 from zoo.datasets.base import Indices, Split, SplitName, chosen_rows
 from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, mean_score
-from zoo.systems.stackgan import MIStackGAN
+from zoo.systems.abilities import takes
+from zoo.systems.image_family import ImageFamily
 
 Samples = Annotated[int, Field(ge=2)]
 
@@ -32,11 +34,17 @@ class _CaptionMetric(Metric):
         split: The split that they come from.
     """
 
-    applies_to = (MIStackGAN,)
+    applies_to = (ImageFamily,)
+    conditions: tuple[str, ...] = ("text",)
     fits = False
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:
         self.samples, self.split = samples, split
+
+    def check(self, system: object) -> None:
+        super().check(system)
+        if takes(system) not in self.conditions:
+            raise ArgumentError("type", f"it needs a system whose conditioner takes {' or '.join(self.conditions)}.")
 
     def captioned(self, subject: Subject) -> Split:
         return subject.split(self.split, disjoint=self.fits)
@@ -60,18 +68,14 @@ class _CaptionMetric(Metric):
 
 @register("metric", "caption_variety")
 class CaptionVariety(_CaptionMetric):
-    """The mean absolute difference, on the scale −1 to 1, between two images that differ in z alone."""
+    """The mean absolute difference, on the scale −1 to 1, between two images that differ in their noise alone."""
 
     score_names = ("caption_variety",)
 
     def __call__(self, subject: Subject) -> list[Score]:
         system, split, differences = subject.system, self.captioned(subject), []
-        held = system.generator.condition_dim
         for chunk in self.chunks(subject):
-            text = system.text_encoder.read_batch(split.texts(np.array(chunk)))
-            one, other = system.latents(2 * len(chunk), seed=subject.seed, first=2 * chunk.start).chunk(2)
-            other = torch.cat([one[:, :held], other[:, held:]], 1)
-            a, b = (system.in_chunks(system.decode, z, text) for z in (one, other))
+            a, b = system.draw_twice(split.texts(np.array(chunk)), chunk, subject.seed)
             differences.append((a - b).abs().mean((1, 2, 3)).cpu())
         values = torch.cat(differences)
         return [mean_score("caption_variety", values, self.protocol(subject, len(values)))]
@@ -145,21 +149,26 @@ class ColourAgreement(_CaptionMetric):
 class ShapeAgreement(_CaptionMetric):
     """On the built-in shapes, how often the colour, position and shape measured in an image are its caption's.
 
-    If the data hides combinations of colour and position from training, those are also scored apart.
+    A system that takes labels is scored on the factor that they name. If the data hides combinations of colour and
+    position from training, those are also scored apart.
     """
 
     score_names = ("colour_right", "position_right", "shape_right")
+    conditions = ("text", "label")
 
     def fetch(self, subject: Subject) -> None:
         if not isinstance(subject.data, shapes.Shapes) or subject.data.channels != 3:
             raise NotMeasurableError("it measures only the built-in shapes, in colour.")
 
     def __call__(self, subject: Subject) -> list[Score]:
-        split, hits, rows = self.captioned(subject), [], []
+        system, split, hits, rows = subject.system, self.captioned(subject), [], []
         for chunk in self.chunks(subject):
-            found = shapes.measure(subject.system.sample_for(split, chunk, subject.seed))
+            request = split.texts(np.array(chunk))
+            if takes(system) == "label":
+                request |= system.request(range(len(chunk)), label=_class_names(split, request["index"]))
+            found = shapes.measure(system.draw(request, chunk, subject.seed))
             hits.append(torch.stack([found.colour, shapes.cells(found), found.shape]))
-            rows.append(split.texts(np.array(chunk))["index"])
+            rows.append(request["index"])
         assert isinstance(subject.data, shapes.Shapes)
         asked = shapes.Factors(*(factor[np.concatenate(rows)] for factor in subject.data.factors(self.split)))
         right = (torch.cat(hits, 1) == torch.stack([asked.colour, shapes.cells(asked), asked.shape])).double()
@@ -170,6 +179,7 @@ class ShapeAgreement(_CaptionMetric):
             mean_score(f"{name}_right{group}", values, self.protocol(subject, len(values)))
             for group, table in groups.items()
             for name, values in zip(("colour", "position", "shape"), table, strict=True)
+            if takes(system) == "text" or name == subject.data.label
         ]
 
 
@@ -186,6 +196,10 @@ def agreement(found: Tensor, expected: Tensor) -> Tensor:
     distances = torch.cdist(found, expected, compute_mode="donot_use_mm_for_euclid_dist")
     wins = (1 + (distances - distances.diagonal()[:, None]).sign()) / 2  # a tie counts as half
     return (wins.sum(1) - 0.5) / (len(found) - 1)
+
+
+def _class_names(split: Split, rows: Indices) -> list[str]:
+    return [split.classes[label] for label in split.batch(rows)["label"]]
 
 
 def _real_histograms(split: Split, rows: Indices) -> Tensor:
