@@ -33,6 +33,9 @@ class Space(nn.Module):
     def prepare(self, split: Split) -> None:
         """Takes what it needs from the training data, such as its statistics, before the first step."""
 
+    def attach(self, split: Split) -> None:
+        """Readies what it does not save, such as caches, whenever training starts or resumes."""
+
     def encode(self, data: Tensor) -> Tensor:
         """x, of images or of motion features."""
         raise NotImplementedError

@@ -162,6 +162,11 @@ class Diffusion(Stepwise, Formed):
         with self.blaming("space"):
             self.space.prepare(split)
 
+    def attach(self, split: Split | None) -> None:
+        assert split is not None
+        super().attach(split)
+        self.space.attach(split)
+
     def conflicts(self, source: Self) -> list[str]:
         mine, theirs = (torch.stack([each.schedule.signal, each.schedule.noise]) for each in (self, source))
         same = {
