@@ -16,6 +16,7 @@ from tests.conftest import on_the_hub
 from tests.support import FEW_STEPS, normal, same_weights
 from tests.training.systems import at_step, crash
 from zoo.architectures.autoencoder_kl import CHECKPOINT, FrozenAutoencoder
+from zoo.contracts import check
 from zoo.core.errors import ZooError
 from zoo.core.runtime.devices import autocast
 from zoo.core.runtime.files import cache_folder
@@ -92,6 +93,10 @@ def test_it_is_diffusers_autoencoder_with_standardised_latents(peer, channels):
     expected = expected if channels == 3 else expected.mean(1, keepdim=True)
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
     assert_close(*(torch.autograd.grad(each.square().sum(), x) for each in (found, expected)), atol=1e-3, rtol=1e-3)
+
+
+def test_it_keeps_the_contracts_of_a_space(peer):
+    check("space", "autoencoder", TINY | {"model": str(Path("vae").resolve())}, download=True)
 
 
 def test_each_image_and_its_mirror_is_encoded_once(peer, encoded):

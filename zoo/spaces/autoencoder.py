@@ -25,7 +25,7 @@ MEASURED_IMAGES = 64
 LEAST_DEVIATION = 1e-6
 
 
-@register("space", "autoencoder", example={"size": 32, "channels": 3})
+@register("space", "autoencoder", example={"downscale": 2, "size": 8, "channels": 3})
 class Autoencoder(ImageSpace, Pretrained):
     """The latents of diffusers' AutoencoderKL, as in Rombach et al. (2022). It needs `speczoo[diffusers]`.
 
