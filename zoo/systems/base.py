@@ -40,12 +40,14 @@ class System(nn.Module):
         needs_data: Whether it trains on the batches of a data set.
         smallest_batch: The fewest examples that it can take a step on.
         compilable: The networks that `compile` applies to.
+        sides: The networks that take another's side in a loss with a value for each, and whose side they take.
         usual_metrics: What `zoo eval` computes when neither the user nor the spec names a metric.
     """
 
     tensors: ClassVar[type[Tensors[Any]]]
     usual_metrics: tuple[str, ...] = ()
     compilable: tuple[str, ...] = ()
+    sides: Mapping[str, str] = {}
     needs_data = True
     smallest_batch = 1
     spec: Spec | None = None

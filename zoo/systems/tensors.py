@@ -20,12 +20,19 @@ class Tensors(Generic[Owner]):
 
     Attributes:
         logged: Published scalars to log beside the losses.
+        renewed: Tensors that each phase computes anew, since they depend on networks that an earlier one steps.
     """
 
     logged: ClassVar[tuple[str, ...]] = ()
+    renewed: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, system: Owner, batch: Batch, draws: Draws) -> None:
         self.system, self.batch, self.draws = system, batch, draws
+
+    def renew(self) -> None:
+        """Ends a phase that another follows."""
+        for name in self.renewed:
+            vars(self).pop(name, None)
 
     @classmethod
     def described(cls) -> dict[str, str]:

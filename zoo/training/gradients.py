@@ -52,6 +52,7 @@ class Objective:
         self.system, self.idle, self.last = system, idle, last
         self.networks = {name: parameters[name] for name in networks if parameters.get(name)}
         self.terms = {name: term for name, term in system.terms.items() if any(map(term.trains, networks))}
+        self.logged_sides = {None, *networks}
         self._replicated: dict[Route, Replicated] = {}
 
     def backward(
@@ -74,7 +75,8 @@ class Objective:
 
         routes: dict[Route, list[nn.Parameter]] = {}
         for network, parameters in self.networks.items():
-            keys = [(name, side) for name in _training(self.system, network) for side in (None, network)]
+            sides = dict.fromkeys([None, network, self.system.sides.get(network, network)])
+            keys = [(name, side) for name in _training(self.system, network) for side in sides]
             if route := tuple(key for key in keys if key in values):
                 routes.setdefault(route, []).extend(parameters)
         for number, (route, parameters) in enumerate(routes.items(), start=1):
@@ -86,7 +88,9 @@ class Objective:
                     self._replicated[route] = Replicated(parameters)
                 total = self._replicated[route](total, average=average)
             total.backward(inputs=parameters, retain_graph=not self.last or number < len(routes))
-        scalars = {".".join(filter(None, key)): value for key, value in values.items()}
+        if not self.last:
+            tensors.renew()
+        scalars = {".".join(filter(None, key)): value for key, value in values.items() if key[1] in self.logged_sides}
         return {name: value.detach().float() for name, value in (scalars | {n: inputs[n] for n in logged}).items()}
 
     def _check_reach(self, values: dict[tuple[str, str | None], Tensor]) -> None:

@@ -17,7 +17,12 @@ class _BrokenError(Exception):
 
 
 def follow_references(
-    document: Document, start: Place, problems: list[Problem], *, unknown: Collection[Place] = ()
+    document: Document,
+    start: Place,
+    problems: list[Problem],
+    *,
+    unknown: Collection[Place] = (),
+    optional: Collection[Place] = (),
 ) -> None:
     """Resolves the references under `start`. Those that cannot be resolved stay as they are.
 
@@ -26,6 +31,7 @@ def follow_references(
         start: The part to resolve.
         problems: Receives dangling references and cycles.
         unknown: Components with a wrong "type", whose defaults cannot be looked up.
+        optional: References that become null if there is nothing to copy.
     """
     broken: set[Place] = set()
     copied = 0
@@ -42,7 +48,9 @@ def follow_references(
             problems.append(document.problem(place, f"references form a cycle: {route}. Give one a value."))
             broken.update(chain)
             raise _BrokenError
-        target = reach(target, (*chain, place))
+        if (target := reach(target, (*chain, place))) is None:
+            document.put(place, None, document.origin(place))
+            return
         for inner, _ in walk(document.get(target), target):
             settle(inner, (*chain, place))
         copied += len(json.dumps(document.get(target)))
@@ -53,12 +61,14 @@ def follow_references(
         document.put(place, document.get(target), document.origin(place))
         document.copies[place] = target
 
-    def reach(target: Place, chain: tuple[Place, ...]) -> Place:
-        """Steps down to the target, through any references on the way."""
+    def reach(target: Place, chain: tuple[Place, ...]) -> Place | None:
+        """Steps down to the target, through any references on the way. None stands for an optional one's absence."""
         place: Place = ()
         for key in target:
             parent = document.get(place)
             if document.get((*place, key)) is ABSENT:
+                if chain[-1] in optional:
+                    return None
                 if place not in unknown:
                     advice = suggest(key, parent) if isinstance(parent, dict) else "Write the value itself."
                     message = f"there is no {dotted((*place, key))} to copy. {advice}"

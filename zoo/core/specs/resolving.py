@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from types import NoneType
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, create_model
 from pydantic_core import to_jsonable_python
@@ -155,8 +156,18 @@ def _compose(
         document.graft(("stages", name), stage)
     known = {place for place, _, _ in objects(Spec, document.values)}
     unknown = {p for p, v in walk(document.values) if isinstance(v, dict) and "type" in v and p not in known}
-    follow_references(document, (), problems, unknown=unknown)
+    follow_references(document, (), problems, unknown=unknown, optional=_optional_defaults(document))
     return document
+
+
+def _optional_defaults(document: Document) -> set[Place]:
+    """The defaults of parameters that take null. So a part fits a system that lacks what its default refers to."""
+    return {
+        (*place, name)
+        for place, model, _ in objects(Spec, document.values)
+        for name, field in model.model_fields.items()
+        if NoneType in get_args(field.annotation) and document.origin((*place, name)) is DEFAULT
+    }
 
 
 def _stages_taken(document: Document) -> list[str]:
