@@ -72,3 +72,11 @@ def test_mismatches_are_refused_before_training(spec, overrides, message):
 def test_bad_tokens_are_refused(tokens):
     with pytest.raises(ZooError, match="grids \\(2, 2\\) of whole numbers from 0 to 15"):
         registry.build(IMAGES).detokenize(tokens)
+
+
+def test_the_commands_reconstruct_and_score_images(zoo):
+    run = registry.train(IMAGES, "run")
+    picture = run.samples / "reconstructions-0000002.png"
+    assert "Wrote 1 image" in zoo("reconstruct", run.path, picture)
+    assert "takes no --scale" in zoo("reconstruct", run.path, picture, "--scale", 0.9, status=2)
+    assert "reconstruction_error" in zoo("eval", run.path)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from zoo.cli.images import given_options
 from zoo.cli.options import AsJson, Device, OutFolder, Precision, Source, out_file
 from zoo.cli.output import print_json
 from zoo.cli.pictures import GRID_IMAGES, image_files, load_for, new_folder, report
@@ -52,7 +53,7 @@ def reconstruct(
     source: Source,
     images: ImagePaths,
     out: OutFolder = None,
-    scale: Annotated[float, Option(help="Multiplies the normalised code; the paper shows 0.9.")] = 1.0,
+    scale: Annotated[float | None, Option(help="Multiplies O-GAN's normalised code; its paper shows 0.9.")] = None,
     precision: Precision = "auto",
     device: Device = "auto",
     as_json: AsJson = False,
@@ -65,10 +66,11 @@ def reconstruct(
     from zoo.systems.abilities import Reconstructs
 
     system, files = load_for(source, precision, device, Reconstructs), image_files(images)
+    options = given_options(system, "reconstruct", scale=scale)
     folder, shown = new_folder(source, out), []
     for chunk, batch in _read(system, files):
         mark_output(folder)
-        for number, original, image in zip(chunk, batch, system.reconstruct(batch, scale=scale).cpu(), strict=True):
+        for number, original, image in zip(chunk, batch, system.reconstruct(batch, **options).cpu(), strict=True):
             # Numbered, so that it replaces neither its original nor a namesake from another folder.
             to_picture(image).save(folder / f"{number:05d}-{files[number].stem}.png")
             if 2 * number < GRID_IMAGES:

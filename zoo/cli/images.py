@@ -59,7 +59,7 @@ def sample(
     if compile:
         system.compile()
     given = {"text": text, "label": label, "guidance": guidance, "frames": frames}
-    options = _options(system, "sample", **given, sampler=_sampler(system, sampler, steps))
+    options = given_options(system, "sample", **given, sampler=_sampler(system, sampler, steps))
     moves, requests = isinstance(system, MotionSystem), max(len(each or ()) for each in (text, label, frames))
     n = n or (requests if text else max(requests, 4 if moves else 16))
     if n < requests:
@@ -69,7 +69,7 @@ def sample(
         motions = chain.from_iterable(chunks)
         MotionWriter(system, fps, rig, joint_map).write(motions, text or [], new_folder(source, out), as_json)
     else:
-        _options(system, "sample", fps=fps, rig=rig, joint_map=joint_map)
+        given_options(system, "sample", fps=fps, rig=rig, joint_map=joint_map)
         _draw(system, n, seed, options, new_folder(source, out), trajectory, as_json)
 
 
@@ -130,8 +130,8 @@ def interpolate(
         raise ZooError("Give two images, or none.")
     system = load_for(source, precision, device, Interpolates)
     folder = new_folder(source, out)
-    chosen = _options(system, "sample", sampler=_sampler(system, sampler, steps))
-    options = chosen | _options(system, "interpolate", start=start, linear=linear or None)
+    chosen = given_options(system, "sample", sampler=_sampler(system, sampler, steps))
+    options = chosen | given_options(system, "interpolate", start=start, linear=linear or None)
     if "seed" in inspect.signature(system.interpolate).parameters:
         options["seed"] = seed
     ends = read_images([a, b], system.size, system.channels) if a and b else system.sample(2, seed=seed, **chosen)
@@ -172,7 +172,7 @@ def inpaint(
     if white.all() or not white.any():
         raise ZooError(f"{mask} must be white where the model may draw, and black where it may not.")
     given = {"text": text, "label": label, "guidance": guidance, "sampler": _sampler(system, sampler, steps)}
-    options = _options(system, "inpaint", **given)
+    options = given_options(system, "inpaint", **given)
     images = system.inpaint(original.expand(n, -1, -1, -1), white, seed=seed, **options).cpu()
     save_grid(torch.cat([original, images]), mark_output(folder) / "grid.png")
     for number, each in enumerate(images):
@@ -180,7 +180,7 @@ def inpaint(
     report(folder, n, [folder / "grid.png"], as_json)
 
 
-def _options(system: Any, method: str, **given: Any) -> dict[str, Any]:
+def given_options(system: Any, method: str, **given: Any) -> dict[str, Any]:
     """The options that the user gave, checked against what this system's method takes."""
     options = {name: value for name, value in given.items() if value is not None}
     if unknown := sorted(options.keys() - inspect.signature(getattr(system, method)).parameters):

@@ -13,13 +13,14 @@ from zoo.datasets.base import Batch, Split, SplitName, chosen_rows
 from zoo.losses.correlation import correlation
 from zoo.metrics.base import Metric, NotMeasurableError, Score, Subject, mean_score
 from zoo.systems.abilities import Encodes, Reconstructs, require
+from zoo.systems.image_system import ImageSystem
 from zoo.systems.images import ImageGenerator, LatentGenerator
 
 Samples = Annotated[int, Field(ge=2)]
 
 
 class _EncoderMetric(Metric):
-    applies_to = (LatentGenerator,)
+    applies_to: tuple[type, ...] = (LatentGenerator,)
     ability: type = Encodes
 
     def check(self, system: object) -> None:
@@ -49,7 +50,7 @@ class LatentCorrelation(_EncoderMetric):
 
 @register("metric", "reconstruction")
 class Reconstruction(_EncoderMetric):
-    """The squared pixel error of G(N(E(x))), and its ratio to the error against other images' reconstructions.
+    """The squared pixel error of reconstructions, and its ratio to the error against those of other images.
 
     A ratio of 1 means that a reconstruction says nothing about its image.
 
@@ -59,6 +60,7 @@ class Reconstruction(_EncoderMetric):
     """
 
     score_names = ("reconstruction_error", "reconstruction_ratio")
+    applies_to = (ImageSystem,)
     ability = Reconstructs
 
     def __init__(self, *, samples: Samples = 1000, split: SplitName = "test") -> None:

@@ -1,22 +1,20 @@
 """The interfaces of systems that make images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from zoo.conditioners.base import Label
-from zoo.core.errors import ArgumentError, ZooError
-from zoo.core.runtime.devices import image_chunks
+from zoo.core.errors import ZooError
 from zoo.core.runtime.randomness import SampleNoise
-from zoo.datasets.base import Batch, Dataset, Split
-from zoo.datasets.images import ImageDataset
+from zoo.datasets.base import Batch, Split
 from zoo.losses.base import Term
-from zoo.systems.base import Phase, System
-from zoo.systems.inputs import ImagesLike, as_images
+from zoo.systems.base import Phase
+from zoo.systems.image_system import ImageSystem
 
 
-class ImageGenerator(System):
+class ImageGenerator(ImageSystem):
     """A system that makes square images.
 
     Args:
@@ -38,35 +36,12 @@ class ImageGenerator(System):
         """Samples number `first` to `first + n − 1` of a seed, as float32 (n, C, H, W) in [−1, 1]."""
         raise NotImplementedError
 
-    def check(self, data: Dataset | None) -> None:
-        if data is None:
-            return
-        if not isinstance(data, ImageDataset):
-            raise ArgumentError("type", "this system trains on images, which the data set does not hold.")
-        for name in ("size", "channels"):
-            if (mine := getattr(self, name)) != (theirs := getattr(data, name)):
-                raise ZooError(f'its {name} is {mine}, but the data has {theirs}. Write "${{data.{name}}}".')
-
     def preview(self, batch: Batch) -> Mapping[str, Tensor]:
         return {"samples": self.sample(16)}
 
     def sample_for(self, split: Split | None, numbers: range, seed: int) -> Tensor:
         """Samples to score. A system that needs a condition, such as a caption, takes it from the split."""
         return self.sample(len(numbers), seed=seed, first=numbers.start)
-
-    def chunks(self, n: int, first: int = 0) -> list[range]:
-        return image_chunks(n, self.size, self.device, first)
-
-    def in_chunks(self, function: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
-        """Runs inference on the rows of the inputs, a chunk at a time."""
-        assert inputs[0] is not None
-        with self.inference():
-            pieces = [[x if x is None else x[c.start : c.stop] for x in inputs] for c in self.chunks(len(inputs[0]))]
-            return torch.cat([function(*piece) for piece in pieces]).contiguous()
-
-    def accept(self, images: ImagesLike) -> Tensor:
-        """Checks a user's image or images, and returns a float32 batch on the system's device."""
-        return as_images(images, self.size, self.channels).to(self.device)
 
 
 class LatentGenerator(ImageGenerator):

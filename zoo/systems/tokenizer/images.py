@@ -23,6 +23,7 @@ class ImageTokenizer(Tokenizer, ImageSystem):
     """A tokeniser of images."""
 
     models = ImageSpace
+    usual_metrics = ("code_usage", "reconstruction")
     space: ImageSpace
     autoencoder: ImageAutoencoder
 
