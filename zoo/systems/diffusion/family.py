@@ -14,6 +14,7 @@ from zoo.conditioners.labels import ClassNumbers
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError
 from zoo.core.markers import Default, Mark
+from zoo.core.runtime.hashing import state_fingerprint
 from zoo.core.runtime.progress import progress
 from zoo.datasets.base import Split
 from zoo.losses.base import Term
@@ -21,8 +22,10 @@ from zoo.optimizers.base import OptimizerFactory
 from zoo.samplers.base import Denoise, Noise, Sampler, State
 from zoo.schedules.base import GaussianSchedule, Prediction
 from zoo.spaces.base import Space
+from zoo.spaces.tokenizer import TokenizerVectors
 from zoo.systems.diffusion.tensors import DiffusionTensors
 from zoo.systems.family import Formed, Stepwise
+from zoo.systems.tokenizer import ImageTokenizer
 from zoo.times.base import Times
 
 LABEL_DROPOUT = 0.1
@@ -71,6 +74,7 @@ class Diffusion(Stepwise, Formed):
     def __init__(
         self,
         *,
+        tokenizer: ImageTokenizer | None = None,
         space: Annotated[Space, Default({"type": "pixels"})],
         schedule: GaussianSchedule,
         times: Annotated[Times, Default({"type": "uniform"})],
@@ -82,6 +86,11 @@ class Diffusion(Stepwise, Formed):
         guidance: Annotated[float, Mark.INCIDENTAL] = 1.0,
         optimizer: Annotated[OptimizerFactory, Default({"type": "adam", "lr": 2e-4})],
     ) -> None:
+        if tokenizer is not None and isinstance(space, TokenizerVectors):
+            space.serve(tokenizer.space, tokenizer.autoencoder, tokenizer.codebook)
+        elif tokenizer is not None or isinstance(space, TokenizerVectors):
+            reason = 'the space "tokenizer_vectors" and the stage "tokenizer" of a "diffusion" go together.'
+            raise ArgumentError("space.type", f"{reason} Give both, or neither.")
         if denoiser.classes and isinstance(conditioner, Unconditional):
             conditioner = ClassNumbers(denoiser.classes, LABEL_DROPOUT)
         if isinstance(conditioner, ClassNumbers):
@@ -90,6 +99,7 @@ class Diffusion(Stepwise, Formed):
         super().__init__(space=space, conditioner=conditioner, losses=losses, phases=[phase])
         self.space, self.denoiser, self.schedule, self.times = space, denoiser, schedule, times
         self.prediction, self.sampler, self.guidance = prediction, sampler, guidance
+        self.tokenizer = tokenizer
         self.check_denoiser()
         with self.blaming("denoiser"):
             denoiser.serve(space.shape, conditioner.width)
@@ -178,6 +188,8 @@ class Diffusion(Stepwise, Formed):
     def inherit(self, source: Self) -> None:
         if self.space.shape[0] != source.space.shape[0] or type(self.space) is not type(source.space):
             raise ArgumentError("space", "the checkpoint was trained in another space. Match it.")
+        if len({state_fingerprint(each.tokenizer) for each in (self, source) if each.tokenizer}) > 1:
+            raise ArgumentError("space", "the checkpoint has another tokeniser. Give it as stages.tokenizer too.")
         self.space.load_state_dict(source.space.state_dict())
         super().inherit(source)
 
