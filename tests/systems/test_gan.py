@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from torch.testing import assert_close
 import registry
 from tests.support import FEW_STEPS, TINY_DDPM, gradients, same_weights, tiny
 from tests.systems.gans import GANS, LABELS, TEXT, built
+from tests.training import pairs
 from tests.training.stored import FOLDER, unpack
 from zoo.core.runtime.randomness import Draws
 from zoo.training.weights import save_weights
@@ -147,3 +149,12 @@ def test_directions_steer_a_conditional_generator(spec, conditioner, asked, sent
     assert run.metrics[0]["gradient/vectors"] > 0
     system = registry.load(run, precision="fp32")
     assert not torch.equal(*(system.edit(system.latents(1), label=each, shift_x=1) for each in asked))
+
+
+def test_ada_in_two_processes_adapts_as_in_one_with_two_parts():
+    spec = registry.resolve(GANS["gan"], {"system.augment": ADA}).model_dump(mode="json")
+    with closing(pairs.Pair()) as pair:
+        first, second = pair(pairs.train, spec, "two")
+    assert first == second
+    one = registry.train(spec, "one", {"train.accumulate": 2})
+    assert_close(registry.load("two").augment.probability, registry.load(one).augment.probability)

@@ -15,7 +15,7 @@ from zoo.core.runtime.devices import autocast
 from zoo.core.runtime.randomness import Draws
 
 LARGEST_PROBABILITY = 0.85
-"""Karras et al. (2020, section 2.3) find that augmentations may leak into the samples above about this."""
+"""Near 1 the discriminator never sees an image upright, so the augmentations leak into the samples."""
 
 
 @register("augment", "ada", example={"probability": 0.5, "images": 1000})
@@ -96,7 +96,7 @@ class ADA(Augment):
             across = (chroma.roll(1, 1) - chroma.roll(-1, 1)) / math.sqrt(3)  # the grey axis × chroma
             chroma = hue.cos() * chroma + hue.sin() * across
         grey = torch.where(inverts & (uniform[1] < 0.5), -grey, grey)
-        return grey + chroma * torch.where(saturates, 2 ** normal[2], 1)
+        return torch.addcmul(grey, chroma, torch.where(saturates, 2 ** normal[2], 1))
 
 
 def _rotation(angles: Tensor) -> Tensor:

@@ -15,7 +15,9 @@ from zoo.core.catalogue import register
 
 
 class Cooperative(nn.Module):
-    """Unless its entry says otherwise, a GAN has it train everything but the discriminator."""
+    """Trains everything but the discriminator. A GAN puts the networks that it has in the place of these."""
+
+    updates = ("generator", "text_encoder", "critics")
 
 
 @register("loss", "matching_discriminator")

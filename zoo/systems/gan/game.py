@@ -53,7 +53,7 @@ class Game:
     def __init__(self, losses: Mapping[str, Term], allies: Sequence[str], *, conditional: bool) -> None:
         self.terms, self.remarks = dict(losses), list[str]()
         for term in losses.values():
-            if isinstance(term.loss, Cooperative) and term.updates is None:
+            if term.updates == Cooperative.updates:
                 term.updates = tuple(allies)
         for side in HALVES:
             self._settle(side)

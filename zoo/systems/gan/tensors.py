@@ -3,7 +3,7 @@
 Real and fake images pass through the discriminator apart: joined, they would share batch statistics.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -23,7 +23,7 @@ class GANTensors(Tensors[Any]):
         stream: The name under which the latents are drawn.
     """
 
-    logged = ("variety",)
+    logged: ClassVar[tuple[str, ...]] = ("variety",)
     stream = "z"
     renewed = (
         *("real_score", "fake_score", "mixed_score", "generator_logits", "code", "real_code"),
