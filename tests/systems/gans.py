@@ -12,6 +12,7 @@ GANS = {
         "data": {"size": 16, "count": 64},
         "system": {"generator": {"latent_dim": 8, "width": 2}, "discriminator": {"width": 4}},
         "train": FEW_STEPS,
+        **UNSCORED,
     },
     "ogan": tiny("ogan") | UNSCORED,
     "mi_stackgan": tiny("mi_stackgan") | UNSCORED,

@@ -1,6 +1,5 @@
 """Text to image: StackGAN-v2 with mutual-information maximisation."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 import torch
@@ -159,8 +158,3 @@ class MIStackGAN(GAN):
 
     def conflicts(self, source: Self) -> list[str]:
         return ["information"] if self.informed_dim != source.informed_dim else []
-
-    def in_chunks(self, function: Callable[..., Tensor], *inputs: Tensor | None) -> Tensor:
-        """For `caption_variety`, which hands `decode` what the text encoder reads."""
-        encoder = self.get_submodule("text_encoder")
-        return super().in_chunks(lambda z, text: function(z, encoder(text)), *inputs)
