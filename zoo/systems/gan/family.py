@@ -109,7 +109,11 @@ class GAN(LatentFamily):
             return torch.cat([self.decode(z[rows], self.embedded(asked)) for asked, _, rows in pieces]).contiguous()
 
     def condition(self, z: Tensor, label: Label = None, first: int = 0) -> Tensor | None:
-        return self.usual_conditions(self.digits(z)) if label is None else super().condition(z, label, first)
+        if label is None:
+            return self.usual_conditions(self.digits(z))
+        if not self.conditioner.takes:
+            raise ZooError("This generator takes no class or caption.")
+        return super().condition(z, label, first)
 
     def usual_conditions(self, uniform: Tensor) -> Tensor | None:
         """Conditions like those that it trained on, for samples that were left open: one for each number on [0, 1)."""
