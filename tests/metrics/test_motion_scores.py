@@ -151,3 +151,17 @@ def test_joint_error_is_the_distance_about_the_root(data, monkeypatch):
     monkeypatch.setattr(tokenizer, "from_tokens", lambda features, frames: features + offset)
     scores = registry.create("metric", {"type": "joint_error", "split": "train"})(Subject(tokenizer, data))
     assert [score.value for score in scores] == pytest.approx([5, 5], rel=1e-4)
+
+
+@pytest.mark.parametrize("conditioner", [{}, {"type": "none"}], ids=["text", "none"])
+def test_any_generator_of_motions_is_scored_on_its_samples(data, conditioner):
+    small = {"denoiser": {"width": 8, "layers": 1, "heads": 2}, "sampler": {"steps": 2}, "conditioner": conditioner}
+    system = registry.build({"extends": "specs/quick/mdm.json", "system": small})
+    subject, entry = Subject(system, data), {"split": "train", "samples": 4}
+    smoothness, obedience = (registry.create("metric", entry | {"type": t}) for t in ("smoothness", "gait_obedience"))
+    split, rows = data.split("train"), smoothness.rows(subject)
+    text = None if conditioner else [split.captions[row][0] for row in rows]
+    motions = system.sample(text=text, frames=split.lengths[rows].tolist())
+    jitter = 100 * torch.cat([each.diff(2, 0).norm(dim=-1) for each in motions]).mean()
+    assert smoothness(subject)[0].value == pytest.approx(float(jitter), rel=1e-4)
+    assert obedience(subject)[0].name == "gait_obedience"

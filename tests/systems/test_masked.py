@@ -37,7 +37,7 @@ def with_part(spec, slot, entry):
 
 
 def test_it_trains_on_images_with_an_agent_and_is_scored():
-    agent = {"system": AGENT["system"] | {"max_frames": None}, "train": AGENT["train"]}
+    agent = {"system": AGENT["system"], "train": AGENT["train"]}
     changes = {"stages.agent": agent, "system.scorer.type": "dynamic"}
     run = registry.train(IMAGES, "run", changes | {"system.losses.denoise.type": "token_cross_entropy"})
     system = registry.load(run, precision="fp32")

@@ -40,7 +40,6 @@ EXAMPLE = {
         "schedule": {"steps": 5},
         "losses": {"denoise": {"type": "variational_bound"}},
         "optimizer": {"type": "adam"},
-        "max_frames": None,
     },
 }
 
