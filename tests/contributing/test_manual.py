@@ -15,12 +15,9 @@ import registry
 from tests.contributing.files import write_benchmark, write_motions, write_photos
 from tests.contributing.pages import Example, examples
 from tests.datasets.birds import write_birds
+from tests.shrinking import shrink_specs
 from zoo.architectures import Pretrained, PretrainedText
 from zoo.contracts.base import stand_in
-from zoo.core.specs import resolving
-from zoo.core.specs.models import Node, objects
-from zoo.core.specs.references import target_of
-from zoo.core.specs.spec import Train
 from zoo.interop.diffusers import write_diffusers
 
 ROOT = Path(__file__).parents[2]
@@ -29,41 +26,13 @@ PAGES = {
     for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
     if (found := list(examples(path.read_text(encoding="utf-8"))))
 }
-LIMITS = {
-    "train": {"steps": 2, "batch_size": 4, "accumulate": 1},
-    "dataset": {"size": 16, "count": 64},
-    "metric": {"samples": 20},
-    "sampler": {"steps": 3},
-}
-DOWNLOADED = ("cifar10", "fashion_mnist", "mnist")
-
-
-def shrink(root, values):
-    """Gives each network and metric the size of its example, and cuts the steps, the data and the samples."""
-    for _, model, entry in objects(root, values):
-        kind = model.__component__.kind if issubclass(model, Node) else "train" if model is Train else None
-        if kind in ("architecture", "metric"):
-            for name, value in model.__component__.example.items():
-                if not target_of(model.model_fields[name].default) and not isinstance(value, dict):
-                    entry[name] = value
-        if kind == "dataset" and entry["type"] in DOWNLOADED and not entry["root"]:
-            kept = {"type": "shapes", "count": 64, "size": entry["size"], "channels": entry["channels"]}
-            entry.clear()
-            entry |= kept
-        for name, limit in LIMITS.get(kind, {}).items():
-            if name in entry and not target_of(entry[name]):
-                entry[name] = min(entry[name] or limit, limit)
 
 
 @pytest.fixture
 def small(monkeypatch, request):
     """Shrinks specs as they resolve. Random weights stand in for published ones, and shapes for published data."""
-    fill, fetch = resolving._fill, Pretrained.fetch
-
-    def fill_and_shrink(root, document):
-        fill(root, document)
-        shrink(root, document.values)
-        fill(root, document)
+    shrink_specs(monkeypatch)
+    fetch = Pretrained.fetch
 
     def fetch_or_stand_in(network):
         if isinstance(network, PretrainedText):
@@ -81,7 +50,6 @@ def small(monkeypatch, request):
             write_diffusers(registry.build("specs/ddpm_finetune.json"), Path("hub"))
         return "hub"
 
-    monkeypatch.setattr(resolving, "_fill", fill_and_shrink)
     monkeypatch.setattr(Pretrained, "fetch", fetch_or_stand_in)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download_or_stand_in)
 
