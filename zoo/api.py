@@ -27,11 +27,11 @@ from zoo.studies.preflight import Preflight
 from zoo.studies.reporting import write_report, write_run_report
 from zoo.studies.results import Results
 from zoo.systems.base import System
-from zoo.trained.scoring import Drawing, MetricLike, score
+from zoo.trained.loading import Drawing, ready_system
+from zoo.trained.scoring import MetricLike, score
 from zoo.training import loop
 from zoo.training.pinning import make_pinned_plan
 from zoo.training.run import Run
-from zoo.training.weights import open_system
 
 __all__ = [
     "Run",
@@ -136,7 +136,11 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str] | None 
 
 @usual_defaults()
 def load(
-    source: str | os.PathLike[str], *, precision: Precision = "auto", device: str | torch.device = "auto"
+    source: str | os.PathLike[str],
+    *,
+    precision: Precision = "auto",
+    device: str | torch.device = "auto",
+    compile: bool = False,
 ) -> System:
     """Opens a trained system in evaluation mode, with its averaged weights if it has any.
 
@@ -144,12 +148,9 @@ def load(
         source: A run folder, a .safetensors file, a diffusers folder or "hf:owner/name".
         precision: Of the networks while sampling; "auto" takes bf16 only where the hardware has it natively.
         device: Where it runs and where its results are; "auto" takes the accelerator if there is one.
+        compile: Compiles a diffusion model's network when it is first called, which takes a minute.
     """
-    target = choose_device(device)
-    choose_precision(precision, target)
-    system = open_system(os.fspath(source)).to(target)
-    system.precision = precision
-    return system
+    return ready_system(os.fspath(source), Drawing(precision, compile=compile), choose_device(device))
 
 
 @usual_defaults()
@@ -179,7 +180,7 @@ def evaluate(
         network: Replaces the feature network of each metric, as `{"type": "timm_features", "model": ...}`.
         sampler: Replaces the sampler of a diffusion model, by name or as an entry.
         seed: Seeds the samples and every shuffle.
-        compile: Compiles a diffusion model's network first, which takes a minute.
+        compile: As for `load`.
         precision: As for `load`. Feature networks always run in fp32.
         device: As for `load`.
     """

@@ -55,9 +55,7 @@ def sample(
     from zoo.systems.abilities import Samples, Traces
     from zoo.systems.motions import MotionSystem
 
-    system = load_for(source, precision, device, Traces if trajectory else Samples)
-    if compile:
-        system.compile()
+    system = load_for(source, precision, device, Traces if trajectory else Samples, compile=compile)
     given = {"text": text, "label": label, "guidance": guidance, "frames": frames}
     options = given_options(system, "sample", **given, sampler=_sampler(system, sampler, steps))
     moves, requests = isinstance(system, MotionSystem), max(len(each or ()) for each in (text, label, frames))

@@ -11,12 +11,12 @@ from zoo.core.errors import ArgumentError, ZooError
 GRID_IMAGES = 64
 
 
-def load_for(source: str, precision: Any, device: str, *abilities: type) -> Any:
+def load_for(source: str, precision: Any, device: str, *abilities: type, compile: bool = False) -> Any:
     """Opens a model, and refuses one that lacks an ability that the command needs."""
     from zoo.api import load
     from zoo.systems.abilities import require
 
-    system = load(source, precision=precision, device=device)
+    system = load(source, precision=precision, device=device, compile=compile)
     try:
         require(system, *abilities)
     except ArgumentError as error:

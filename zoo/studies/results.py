@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from zoo.core.errors import ZooError, brief, suggest
 from zoo.metrics.base import Score
+from zoo.studies.findings import Findings, Row
 from zoo.studies.folder import StudyFolder
 from zoo.studies.manifest import Manifest, Variant
 from zoo.studies.outcomes import Outcome
 from zoo.studies.scores import LOGGED, Label, final_scores, matching, titles
 from zoo.studies.statistics import Estimate, estimate
+from zoo.studies.tables import FORMATS
 
 UNCLEAR = "includes zero"
 MIXED = "protocols differ"
@@ -22,57 +22,14 @@ INCOMPLETE = "incomplete"
 FAILURES = {"diverged", "collapsed", "failed", "not finite"}
 
 
-@dataclass
-class Row:
-    """One score of one variant.
-
-    Args:
-        status: How many of its runs count, what became of the others, and whether any is stale.
-        values: By seed.
-        protocol: How the values were measured, apart from their seeds.
-        mean: With its 95% interval.
-        difference: From the baseline, seed by seed, with its corrected 95% interval.
-        verdict: "higher" or "lower" than the baseline, "includes zero", or why there is no such verdict.
-        lost: By seed, what became of each run that is not among the values.
-    """
-
-    score: str
-    variant: str
-    status: str
-    values: dict[int, float] = field(default_factory=dict)
-    protocol: dict[str, Any] = field(default_factory=dict)
-    stale: bool = False
-    mean: Estimate | None = None
-    difference: Estimate | None = None
-    verdict: str = ""
-    lost: dict[int, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Results:
-    """A study's table.
-
-    Args:
-        path: The study folder.
-        outcomes: Each variant's runs, by seed.
-        comparisons: How many intervals of differences the table holds, which is what each is corrected for.
-        notes: What a reader of the table must know: the method, failures, staleness and caveats.
-    """
-
-    path: Path
-    manifest: Manifest
-    outcomes: dict[str, dict[int, Outcome]]
-    rows: list[Row]
-    comparisons: int
-    notes: list[str]
+class Results(Findings):
+    """A study's table. It can stand wherever the path of its folder can."""
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def table(self, form: str = "markdown") -> str:
         """The table as "markdown", "latex", "csv" or "json"."""
-        from zoo.studies.tables import FORMATS  # which imports this module
-
         if form not in FORMATS:
             raise ZooError(f"There is no format {brief(form)}. {suggest(form, FORMATS)}")
         return FORMATS[form][1](self)

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from zoo.core.runtime.markdown import escaped
-from zoo.studies.results import Results, Row
+from zoo.studies.findings import Findings, Row
 from zoo.studies.statistics import Estimate
 
 HEADER = ("score", "variant", "runs", "mean", "difference from baseline", "verdict")
@@ -40,7 +40,7 @@ for _letter in GREEK:
     LATEX[_letter] = f"$\\{_name.lower() if _letter.islower() else _name.title()}$"
 
 
-def blocks(results: Results) -> list[list[tuple[str, ...]]]:
+def blocks(results: Findings) -> list[list[tuple[str, ...]]]:
     """The cells under `HEADER`, in a block for each score."""
     found = []
     for _, group in groupby(results.rows, key=lambda row: row.score):
@@ -50,7 +50,7 @@ def blocks(results: Results) -> list[list[tuple[str, ...]]]:
     return found
 
 
-def to_markdown(results: Results) -> str:
+def to_markdown(results: Findings) -> str:
     def line(cells: tuple[str, ...]) -> str:
         return f"| {' | '.join(map(escaped, cells))} |"
 
@@ -58,7 +58,7 @@ def to_markdown(results: Results) -> str:
     return "\n".join([*map(line, rows), "", *(f"- {escaped(note)}" for note in results.notes), ""])
 
 
-def to_latex(results: Results) -> str:
+def to_latex(results: Findings) -> str:
     """A table that needs the packages booktabs and graphicx."""
 
     def line(cells: tuple[str, ...]) -> str:
@@ -73,7 +73,7 @@ def to_latex(results: Results) -> str:
     return "\n".join([*opening, *fitted, notes, r"\end{table}", ""])
 
 
-def to_csv(results: Results) -> str:
+def to_csv(results: Findings) -> str:
     records = [_record(row) for row in results.rows]
     for record, row in zip(records, results.rows, strict=True):
         record |= {f"seed_{seed}": row.values.get(seed) for seed in results.manifest.seeds}
@@ -83,7 +83,7 @@ def to_csv(results: Results) -> str:
     return text.getvalue()
 
 
-def to_json(results: Results) -> str:
+def to_json(results: Findings) -> str:
     manifest = results.manifest
     variants = {
         name: variant.model_dump(exclude={"trials"})
@@ -107,7 +107,7 @@ def to_json(results: Results) -> str:
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
-FORMATS: dict[str, tuple[str, Callable[[Results], str]]] = {
+FORMATS: dict[str, tuple[str, Callable[[Findings], str]]] = {
     "markdown": ("md", to_markdown),
     "latex": ("tex", to_latex),
     "csv": ("csv", to_csv),

@@ -1,1 +1,1 @@
-"""What is done with a trained model: scoring it, and publishing it."""
+"""What is done with a trained model: loading it, scoring it and publishing it."""

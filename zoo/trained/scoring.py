@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from zoo.core.catalogue import components
 from zoo.core.errors import ArgumentError, ZooError, suggest
-from zoo.core.markers import Precision
 from zoo.core.specs.building import create
 from zoo.core.specs.document import REMOVE
 from zoo.core.specs.models import model_of
@@ -19,33 +18,15 @@ from zoo.core.specs.stored import check_namesakes
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
-from zoo.systems.base import System
-from zoo.systems.family import Stepwise
 from zoo.systems.images import ImageGenerator
+from zoo.trained.loading import Drawing, ready_system
 from zoo.training.lineage import seen_by
 from zoo.training.run import Run
-from zoo.training.weights import holds_model, open_system
+from zoo.training.weights import holds_model
 
 MetricLike = str | Mapping[str, Any]
 
 PUBLISHED_NAMES = {"fid": "frechet", "is": "inception_score", "nll": "bits_per_dim"}
-
-
-class Drawing(NamedTuple):
-    """How a system draws the samples that are scored."""
-
-    precision: Precision
-    sampler: str | Mapping[str, Any] | None
-    compile: bool
-
-    def apply_to(self, system: System) -> None:
-        system.precision = self.precision
-        if self.sampler is not None:
-            if not isinstance(system, Stepwise):
-                raise ZooError("This system does not sample in steps, so it takes no sampler.")
-            system.sampler = system.chosen_sampler(self.sampler)
-        if self.compile:
-            system.compile()
 
 
 def score(
@@ -60,8 +41,7 @@ def score(
 ) -> list[Score]:
     """Scores a source as `evaluate` describes. `settings` go to each metric that takes them."""
     if holds_model(source):
-        system: Any = open_system(source).to(device)
-        drawing.apply_to(system)
+        system: Any = ready_system(source, drawing, device)
         run = Run(Path(source).expanduser())  # only the run folder knows where the data was
         check_namesakes(run.path)
         spec = (
