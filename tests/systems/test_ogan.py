@@ -62,7 +62,7 @@ def test_a_timm_backbone_serves_as_the_encoder(model):
         tiny("ogan"), {"system.encoder": {"type": "timm_encoder", "model": model}, "train.steps": 1}
     )
     trained, fresh = registry.load(registry.train(spec, "run")), registry.build(spec)
-    assert trained.encode(normal(2, 3, 16, 16)).shape == (2, 8)
+    assert trained.encode(normal(2, 3, 16, 16).tanh()).shape == (2, 8)
     assert not torch.equal(*(next(each.encoder.backbone.parameters()).cpu() for each in (trained, fresh)))
 
 
@@ -73,7 +73,7 @@ def test_a_pretrained_backbone_loads_when_first_needed(resnet18):
     system = registry.build(tiny("ogan"), {"system.encoder": entry})
     published = timm.create_model(resnet18, pretrained=True).conv1.weight
     assert not torch.equal(system.encoder.backbone.network.conv1.weight, published)
-    system.encode(normal(1, 3, 16, 16))
+    system.encode(normal(1, 3, 16, 16).tanh())
     assert torch.equal(system.encoder.backbone.network.conv1.weight, published)
 
 
