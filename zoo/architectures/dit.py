@@ -45,8 +45,9 @@ class DiT(Denoiser):
         if width % heads:
             raise ArgumentError("heads", f"they must divide the width, {width}. Change either.")
         self.stride, self.width = patch, width
-        self.time = nn.Sequential(nn.Linear(TIME_FEATURES, width), nn.SiLU(), nn.Linear(width, width))
-        for layer in self.time[::2]:
+        first, second = nn.Linear(TIME_FEATURES, width), nn.Linear(width, width)
+        self.time = nn.Sequential(first, nn.SiLU(), second)
+        for layer in (first, second):
             nn.init.normal_(layer.weight, std=0.02)
             nn.init.zeros_(layer.bias)
         self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
