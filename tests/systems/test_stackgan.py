@@ -84,7 +84,7 @@ def test_a_model_on_precomputed_embeddings_says_why_it_cannot_read(zoo):
     data = {"type": "cub", "root": write_birds(), "size": 16, "embeddings": True}
     changes = {"data": data, "system.text_encoder": {"type": "precomputed_text"}, "metrics.agreement": "$remove"}
     registry.train(TINY, "run", changes)
-    assert "precomputed embeddings" in zoo("sample", "run", "--text", "a bird", status=2)
+    assert "trained on precomputed embeddings" in zoo("sample", "run", "--text", "a bird", status=2)
     assert json.loads(zoo("sample", "run", "--json"))["images"] == 16
     with pytest.raises(registry.SpecError, match='text_encoder.type.*set "embeddings": true'):
         registry.train(TINY, "other", changes | {"data.embeddings": False})

@@ -199,6 +199,10 @@ class PrecomputedText(FixedEncoder):
             raise ZooError('This model needs data with precomputed embeddings. For cub, set "embeddings": true.')
         return torch.as_tensor(batch["embedding"], device=self.mean.device)
 
+    def remarks(self, sentences: Sequence[str]) -> list[str]:
+        self.read(sentences)  # which refuses them, before they are taken for a batch of the data
+        return []
+
     def read(self, sentences: Sequence[str]) -> Tensor:
         raise ZooError(
             "This model cannot draw a new sentence: it was trained on precomputed embeddings, and the network that "
