@@ -14,6 +14,7 @@ from tests.support import FEW_STEPS, TINY_DDPM, normal, tiny
 from tests.training import toys
 from zoo.architectures import PretrainedText, text_models
 from zoo.core import catalogue
+from zoo.core.catalogue import components
 from zoo.systems import System
 from zoo.systems.ddpm import DDPM
 
@@ -207,3 +208,12 @@ def test_a_loss_and_a_schedule_work_in_a_loop_of_ones_own():
 def test_what_is_not_weights_is_refused(name, zoo, write):
     assert "not a whole safetensors file" in zoo("export", write(name, "{}"), status=2)
     assert not list(Path().glob("*.safetensors"))
+
+
+@pytest.mark.parametrize(("kind", "built_in"), [("augment", "ada"), ("times", "logit_normal")])
+def test_weights_open_without_the_augment_or_the_times_that_trained_them(kind, built_in):
+    registry.register(kind, "mine")(type("Mine", (components(kind)[built_in].target,), {"__module__": "mine"}))
+    spec = tiny("ogan", "ogan_hinge") if kind == "augment" else TINY_DDPM
+    expected = registry.load(registry.train(spec, "run", {f"system.{kind}.type": "mine"})).sample(2)
+    forget(kind, "mine")
+    assert torch.equal(registry.load("run").sample(2), expected)

@@ -24,7 +24,7 @@ from zoo.systems.base import System
 from zoo.training.run import Run
 
 PACKED = "packed/"
-TRAINING_STATE = re.compile(r"(^|[./])(losses|estimator)[./]")
+TRAINING_STATE = re.compile(r"(^|[./])(losses|estimator|augment)[./]")
 """Keys of the parts that a system is opened without, if their plugins are missing."""
 
 
@@ -81,8 +81,8 @@ def open_with_recipe(source: str) -> tuple[System, dict[str, Any] | None]:
         missing, unexpected = system.load_state_dict(state, strict=False)
     except RuntimeError as error:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: {str(error)[:400]}") from error
-    private = system.private_state()
-    if odd := [key for key in (*missing, *unexpected) if key not in private and not TRAINING_STATE.search(key)]:
+    odd = [key for key in (*missing, *unexpected) if key not in system.private_state()]
+    if odd := [key for key in odd if not (header["recipe"] and TRAINING_STATE.search(key))]:
         raise ZooError(f"The weights in {source} do not fit the spec inside it: only one has {', '.join(odd)[:400]}")
     system.trained_on, system.trained_before = header["data"], header["earlier"]
     with suppress(ZooError):  # the weights are whole without the record

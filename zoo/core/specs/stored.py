@@ -136,7 +136,7 @@ def _spare_entries(spec: dict[str, Any], plugin: dict[str, Any]) -> list[Place]:
 
 def _only_trains(name: str) -> bool:
     """Of a kind of component, or of a system's parameter."""
-    return name in ("loss", "losses", "estimator") or name.endswith("optimizer")
+    return name in ("loss", "losses", "estimator", "augment", "times") or name.endswith("optimizer")
 
 
 def _without(stored: dict[str, Any], plugins: list[dict[str, Any]]) -> dict[str, Any]:
