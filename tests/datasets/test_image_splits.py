@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from tests.datasets.photos import numbers_in, photo, save_photos
 from zoo.core.errors import ZooError
 from zoo.datasets import ImageDataset, ImageFolder, Images
+from zoo.datasets.captioned_images import CaptionedImages
 from zoo.datasets.decoding import read_images
 from zoo.reports.pictures import grid, save_animation, save_grid
 
@@ -136,3 +137,36 @@ def test_numbers_of_any_type_run_from_black_to_white(black, white, dtype):
 def test_numbers_in_no_usual_range_are_refused(values):
     with pytest.raises(ZooError, match="what is black.*uint8"):
         brightest(given(np.array(values)))
+
+
+@pytest.mark.parametrize("row", ["{0:03d},cat", '{1},"images/{0:03d}.png",cat'])
+def test_tables_named_as_splits_are_lists(write, row):
+    save_photos("photos/images", range(6))
+    for name, numbers in {"train": [0, 1, 2, 5], "test": [3, 4]}.items():
+        write(f"photos/{name}.csv", "\n".join(["id,label", *(row.format(n, k) for k, n in enumerate(numbers))]))
+    assert (numbers_in(split()), numbers_in(split("test"))) == ([0, 1, 2, 5], [3, 4])
+    Path("photos/test.csv").unlink()
+    assert len(split(holdout=0)) == 6
+
+
+@pytest.mark.parametrize(
+    ("cells", "train", "test"),
+    [("train,Test,val,", [0, 3], [1]), ("a,b,a,test_tube", [0, 1, 2, 3], None)],
+)
+def test_a_column_of_the_captions_gives_the_splits(write, cells, train, test):
+    save_photos("photos", range(4))
+    rows = [f"{k:03d}.png,noise,{cell}" for k, cell in enumerate(cells.split(","))]
+    write("photos/metadata.csv", "\n".join(["file_name,text,Split", *rows]))
+    data = CaptionedImages(root=Path("photos"), size=8, holdout=0)
+    assert numbers_in(data.split("train")) == train
+    assert (data.read("test") and numbers_in(data.split("test"))) == test
+
+
+@pytest.mark.parametrize("shape", [(5, 8, 8, 3), (5, 8, 8), (5, 4, 8, 8)])
+def test_pixels_in_another_layout_are_refused(shape):
+    class Given(ImageDataset):
+        def read(self, split):
+            return Images.in_memory(np.zeros(shape, np.uint8), None, [])
+
+    with pytest.raises(ZooError, match=r"needs \(C, H, W\)"):
+        Given(size=8, channels=3).split("train")

@@ -20,6 +20,7 @@ def places(folders, labelled=True):
         *[("train-data", "test"), ("trainset", "testset"), ("TrainingData", "TestData"), ("TRAIN", "TEST")],
         *[("train2017", "test2014"), ("trainval", "test"), ("asl_alphabet_train", "asl_alphabet_test")],
         *[("train", "test_public"), ("1_train", "2_test"), ("données_train", "données_test")],
+        *[("mnisttrain", "mnisttest"), ("trainsmall", "testsmall")],
     ],
 )
 def test_splits_are_read_as_people_name_them(train, test):
@@ -32,6 +33,8 @@ def test_splits_are_read_as_people_name_them(train, test):
         ("train,car,plane", "train:train train:car train:plane"),
         ("test_tube,training_shoes", "train:test_tube train:training_shoes"),
         ("train,test_tube,contest,trains", "train:train train:test_tube train:contest train:trains"),
+        ("trainer,tester,strain,protest", "train:trainer train:tester train:strain train:protest"),
+        ("train/side,car/side", "train:train train:car"),
         ("valid,invalid", "train:valid train:invalid"),
         ("vehicles/train,vehicles/car,pets/cat", "train:vehicles train:vehicles train:pets"),
         ("train/train,train/car,test/train", "train:train train:car test:train"),
@@ -51,7 +54,12 @@ def test_a_split_is_told_from_a_class(folders, expected):
 
 @pytest.mark.parametrize(
     ("folders", "message"),
-    [("cat,dog,test", "not clear.*test/"), ("train,test_tube", "not clear.*test_tube/"), ("val,test", "no training")],
+    [
+        ("cat,dog,test", "not clear.*test/"),
+        ("train,test_tube", "not clear.*test_tube/"),
+        ("val,test", "no training"),
+        ("train/cat,train/dog,unseen/cat,unseen/dog", "not clear.*unseen/"),
+    ],
 )
 def test_what_could_be_either_is_refused_by_name(folders, message):
     with pytest.raises(ZooError, match=message):

@@ -58,3 +58,11 @@ def test_statistics_leave_the_held_out_takes_out():
     train = MotionFolder(root=Path("takes")).split("train")
     assert len(train) == 9
     torch.testing.assert_close(train.statistics()[0], torch.cat([train.clip(k) for k in range(9)]).mean(0))
+
+
+def test_a_column_of_the_captions_gives_the_splits(write):
+    for number, name in enumerate("abc"):
+        take(name, number)
+        Path(f"takes/{name}.txt").unlink()
+    write("takes/captions.csv", "file,text,split\na,0,train\nb,1,test\nc,2,training\n")
+    assert (numbers("train"), numbers("test")) == ([0, 2], [1])

@@ -82,9 +82,10 @@ def reconstruct(
 def _read(system: Any, files: list[Path]) -> Iterator[tuple[range, Any]]:
     """The files as batches that suit the system, each with its numbers."""
     from zoo.core.runtime.progress import progress
-    from zoo.datasets.decoding import read_images
+    from zoo.datasets.decoding import depth_of, read_images
 
+    bits = depth_of(files)
     with progress("images", len(files)) as advance:
         for chunk in system.chunks(len(files)):
-            yield chunk, read_images(files[chunk.start : chunk.stop], system.size, system.channels)
+            yield chunk, read_images(files[chunk.start : chunk.stop], system.size, system.channels, bits)
             advance(len(chunk))

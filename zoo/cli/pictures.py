@@ -26,15 +26,14 @@ def load_for(source: str, precision: Any, device: str, *abilities: type, compile
 
 
 def image_files(paths: list[Path]) -> list[Path]:
-    from zoo.datasets.image_folder import SUFFIXES
     from zoo.datasets.sheets import find_sheets
-    from zoo.datasets.sources import list_files
+    from zoo.datasets.sources import IMAGE_SUFFIXES, list_files
 
     files = []
     for path in paths:
         found = [path]
         if path.is_dir():
-            found = [file for file in list_files(path) if file.suffix.lower() in SUFFIXES]
+            found = [file for file in list_files(path) if file.suffix.lower() in IMAGE_SUFFIXES]
             sheets = find_sheets(found)
             found = [file for file in found if file not in sheets]
         if not found:

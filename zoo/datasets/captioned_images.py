@@ -18,6 +18,7 @@ from zoo.datasets.base import SplitName
 from zoo.datasets.image_folder import ImageFolder
 from zoo.datasets.images import Channels, Images, Side
 from zoo.datasets.sources import composed
+from zoo.datasets.split_names import SPLIT_COLUMNS, Division, by_column
 from zoo.datasets.tables import at_line, csv_rows, json_rows
 
 TABLES = ("metadata.jsonl", "metadata.csv")
@@ -75,6 +76,20 @@ class CaptionedImages(ImageFolder):
     @cached_property
     def _tabled(self) -> dict[str, list[str]]:
         captions: dict[str, list[str]] = {}
+        for key, texts, _ in self._rows:
+            captions[key] = list(dict.fromkeys([*captions.get(key, []), *texts]))
+        return captions
+
+    def _stated(self, files: list[Path]) -> Division[Path] | None:
+        if not any(cells for _, _, cells in self._rows):
+            return None
+        stated = {key: cells for key, _, cells in self._rows}
+        return by_column((file, stated.get(_key(file), {})) for file in files)
+
+    @cached_property
+    def _rows(self) -> list[tuple[str, list[str], dict[str, Any]]]:
+        """Each row's image, its captions, and the cells that may name its split."""
+        rows = []
         uncut = () if self.is_former else self._columns  # a run resumes on the captions that it began with
         present = set(map(_key, self._everything))
         for table in [file for file in self._everything if file.name.lower() in TABLES]:
@@ -84,8 +99,8 @@ class CaptionedImages(ImageFolder):
                     name, texts = self._entry(row)
                     if (key := _key(table.parent / name.replace("\\", "/"))) not in present:
                         raise ZooError(f'there is no file "{name}". Correct the name, or remove the row.')
-                captions[key] = list(dict.fromkeys([*captions.get(key, []), *texts]))
-        return captions
+                rows.append((key, texts, {name: row[name] for name in SPLIT_COLUMNS if name in row}))
+        return rows
 
     def _entry(self, row: dict[str, Any]) -> tuple[str, list[str]]:
         if not isinstance(row.get(FILE_COLUMN), str):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 from torch import Tensor
 
 from zoo.core.errors import ZooError, listed
@@ -53,7 +54,7 @@ class Picture(NamedTuple):
 def open_picture(path: Path) -> Picture:
     try:
         with Image.open(path, formats=FORMATS) as file:
-            is_wide = any(WIDE_COLOUR.search(str(tile[3])) for tile in file.tile)
+            is_wide = _is_wide(file)
             return _picture(ImageOps.exif_transpose(file), file.format, is_wide)
     except UnidentifiedImageError as error:
         raise ZooError(f"{path}: it is none of {', '.join(FORMATS)}") from error
@@ -99,17 +100,15 @@ def decode(path: Path, size: int, channels: int, bits: int = 16) -> Pixels:
     return central_square(open_picture(path).in_bytes(channels, bits), size)
 
 
-def read_images(paths: Sequence[Path], size: int, channels: int) -> Tensor:
-    """Image files as one batch (N, C, size, size) in [−1, 1]."""
-    squares, peaks = {}, {}
-    for path in paths:
-        if (picture := open_picture(path)).peak:
-            peaks[path] = picture.peak
-        else:
-            squares[path] = central_square(picture.in_bytes(channels), size)
-    bits = bit_depth(peaks)
-    squares |= {path: decode(path, size, channels, bits) for path in peaks}
-    return to_images(np.stack([squares[path] for path in paths]), size, channels)
+def depth_of(paths: Sequence[Path]) -> int:
+    """The `bit_depth` of some files. Only the 16-bit ones are decoded."""
+    return bit_depth({path: peak for path in paths if _may_be_deep(path) and (peak := open_picture(path).peak)})
+
+
+def read_images(paths: Sequence[Path], size: int, channels: int, bits: int | None = None) -> Tensor:
+    """Image files as one batch (N, C, size, size) in [−1, 1]. For part of a folder, give the whole folder's `bits`."""
+    bits = bits or depth_of(paths)
+    return to_images(np.stack([decode(path, size, channels, bits) for path in paths]), size, channels)
 
 
 def convert_image(image: Image.Image, size: int, channels: int) -> Tensor:
@@ -120,6 +119,16 @@ def convert_image(image: Image.Image, size: int, channels: int) -> Tensor:
         raise ZooError(f"The PIL image cannot be used: {error}.") from error
     bits = bit_depth({Path(): picture.peak} if picture.peak else {})
     return to_images(np.stack([central_square(picture.in_bytes(channels, bits), size)]), size, channels)
+
+
+def _is_wide(file: ImageFile) -> bool:
+    return any(WIDE_COLOUR.search(str(tile[3])) for tile in file.tile)
+
+
+def _may_be_deep(path: Path) -> bool:
+    with suppress(*DAMAGE, Image.DecompressionBombError), Image.open(path, formats=FORMATS) as file:
+        return file.mode.startswith("I") or _is_wide(file)
+    return True  # decoding it names the damage
 
 
 def _picture(image: Image.Image, file_format: str | None, is_wide: bool) -> Picture:

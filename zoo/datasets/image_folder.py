@@ -22,13 +22,8 @@ from zoo.datasets.image_files import CheckedFiles
 from zoo.datasets.image_splits import divide
 from zoo.datasets.images import Channels, ImageDataset, Images, Side
 from zoo.datasets.sheets import find_sheets
-from zoo.datasets.sources import as_folder, list_files
-
-# HEIC is listed so that it is reported as unreadable, instead of being passed over.
-SUFFIXES = {
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
-    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
-}
+from zoo.datasets.sources import IMAGE_SUFFIXES, as_folder, list_files
+from zoo.datasets.split_names import Division
 
 
 @register("dataset", "image_folder")
@@ -105,8 +100,8 @@ class ImageFolder(ImageDataset):
     @cached_property
     def _listing(self) -> dict[SplitName, dict[Path, str]]:
         """Each split's files, with the name of the subfolder that each lies in."""
-        files = [file for file in self._everything if file.suffix.lower() in SUFFIXES]
-        expected = {*SUFFIXES, *(self.COMPANIONS if files else ())}
+        files = [file for file in self._everything if file.suffix.lower() in IMAGE_SUFFIXES]
+        expected = {*IMAGE_SUFFIXES, *(self.COMPANIONS if files else ())}
         others = Counter(file.suffix or file.name for file in self._everything if file.suffix.lower() not in expected)
         passed_over = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(5))
         if not files:
@@ -121,8 +116,12 @@ class ImageFolder(ImageDataset):
                 raise ZooError(f"{self.root} has no images but the grids that zoo wrote. Give a folder of images.")
             note(f"Passing over the grids and animations that zoo wrote:{listed(sorted(sheets), 5)}")
             files = [file for file in files if file not in sheets]
-        texts = [file for file in self._everything if file.name.lower().endswith(".txt")]
-        return divide(files, texts, _below_wrappers(files), labelled=self.HAS_CLASSES)
+        texts = [file for file in self._everything if file.name.lower().endswith((".txt", ".csv"))]
+        return divide(files, texts, _below_wrappers(files), labelled=self.HAS_CLASSES, stated=self._stated(files))
+
+    def _stated(self, files: list[Path]) -> Division[Path] | None:
+        """The splits that a table of captions gives."""
+        return None
 
 
 class SampleFolder(ImageFolder):

@@ -24,7 +24,7 @@ from zoo.datasets import former
 from zoo.datasets.base import Batch, Dataset, Indices, SplitName
 from zoo.datasets.holdout import KeyedSplit, Keys, content_key, held_out, side
 from zoo.datasets.pixels import Pixels as Pixels
-from zoo.datasets.pixels import black_and_white, image_key
+from zoo.datasets.pixels import black_and_white, check_shape, image_key
 
 Side = Annotated[int, Field(ge=4, le=4096)]
 Channels = Literal[1, 3]
@@ -128,7 +128,9 @@ class ImageDataset(Dataset):
 
     def _source(self, name: SplitName) -> Images | None:
         if name not in self._sources:
-            self._sources[name] = self.read(name)
+            if (images := self.read(name)) and images.keys is None:  # with keys, nothing need be loaded yet
+                check_shape(images.load(np.arange(min(images.count, 1))))
+            self._sources[name] = images
         return self._sources[name]
 
     def _images(self, name: SplitName) -> Images:

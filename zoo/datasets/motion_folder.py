@@ -22,6 +22,7 @@ from zoo.datasets.motion_listing import Listing
 from zoo.datasets.motion_sources import Clip, LeftOut, Source
 from zoo.datasets.motions import Frames, MotionDataset, Motions, Rate
 from zoo.datasets.sources import stamp
+from zoo.datasets.time_columns import Span
 from zoo.motion.importing import Recording, Up, bvh_beside, check_rate, read_recording, up_axis, with_y_up
 from zoo.motion.joint_maps import JointMap
 from zoo.motion.resampling import interpolated, resample
@@ -39,7 +40,7 @@ def _own_rate(entry: Mapping[str, Any]) -> float:
 
 @register("dataset", "motion_folder")
 class MotionFolder(MotionDataset):
-    """BVH files or joint arrays with captions, below a folder or in an archive.
+    """BVH files or joint arrays, with or without captions, below a folder or in an archive.
 
     Captions are the lines of a `.txt` of the same name, beside the motion or in `texts/`, or the rows of a
     `captions.csv` with the columns "file", "start", "end" and "text". Lists such as `train.txt` and `test.txt`, or
@@ -154,7 +155,7 @@ class MotionFolder(MotionDataset):
         # A take and its mirror share a key, so that no part of a test clip is trained on.
         original = self._listing.takes.get(original_name(name), path)
         key = take_key((recording if original == path else self._recording(original)).joints)
-        for span, captions in by_span(self._listing.captions[name]).items():
+        for span, captions in (by_span(self._listing.captions[name]) or {Span(): {}}).items():
             if span.start >= seconds or seconds + SLACK_SECONDS < span.end < float("inf"):
                 raise ZooError(
                     f'{path} lasts {seconds:.2f} s, but "{next(iter(captions))}" runs from {span.start:g} to '

@@ -12,8 +12,8 @@ from zoo.core.runtime.reading import read_lines
 from zoo.datasets import former
 from zoo.datasets.motion_captions import Caption, read_captions, table_captions
 from zoo.datasets.sources import as_folder, composed, list_files
-from zoo.datasets.split_names import Division, by_folders, by_lists
-from zoo.datasets.tables import at_line
+from zoo.datasets.split_names import SPLIT_COLUMNS, Division, by_column, by_folders, by_lists
+from zoo.datasets.tables import at_line, csv_rows
 from zoo.motion.importing import SUFFIXES, bvh_beside
 
 TABLES = ("captions.csv", "captions.tsv")
@@ -66,7 +66,7 @@ class Listing:
 
     @cached_property
     def captions(self) -> dict[str, list[Caption]]:
-        """Of the takes that have any."""
+        """Of the takes that have any. Where there is no file of captions at all, every take counts, with none."""
         found: dict[str, list[Caption]] = {}
         for text in self._texts:
             for name in self._described_by(text):
@@ -75,6 +75,8 @@ class Listing:
             for line, file, caption in table_captions(table, self._is_former):
                 with at_line(table, line):
                     found.setdefault(self._find(file, table.parent), []).append(caption)
+        if not found and not self._tables and not any(text.parent.name in TEXT_FOLDERS for text in self._texts):
+            return {name: [] for name in self.takes}
         if not any(found.values()):
             raise ZooError(
                 f"none of the {len(self.takes):,} motions has a caption. Put a .txt of the same name beside each, "
@@ -84,9 +86,10 @@ class Listing:
 
     @cached_property
     def division(self) -> tuple[list[str], list[str]]:
-        """The training takes and the test takes, by lists such as train.txt or by folders such as train/."""
+        """The training takes and the test takes, by lists such as train.txt, folders such as train/, or a column."""
         lists = [text for text in self._texts if not self._described_by(text)]
-        division = by_lists(lists, list(self.takes), self._listed) or self._by_folders()
+        division = by_lists(lists, list(self.takes), self._listed) or self._by_folders() or self._by_column()
+        division = division or Division.of(dict.fromkeys(self.takes, "train"))
         if unused := len(self.takes.keys() - division.held - set(division.train)):
             note(f"Passing over {unused:,} takes that are in no split")
         return division.train, division.test
@@ -99,11 +102,21 @@ class Listing:
                 lists[text.stem.lower()] = self._listed(text)
         return former.motion_splits(self.takes, lists)
 
-    def _by_folders(self) -> Division[str]:
+    def _by_folders(self) -> Division[str] | None:
         folders = {name: tuple(name.split("/")[:-1]) for name in self.takes}
         places = by_folders(folders.values(), self._top, labelled=False)
         division = Division.of({name: places[folder].role for name, folder in folders.items()})
-        return division if division.test else Division.of(dict.fromkeys(self.takes, "train"))
+        return division if division.test else None
+
+    def _by_column(self) -> Division[str] | None:
+        rows = {}
+        for table in self._tables:
+            for line, row in csv_rows(table, "file", []):
+                if row.keys() & SPLIT_COLUMNS:
+                    with at_line(table, line):
+                        rows[table, line] = self._find(row["file"], table.parent), row
+        rest = self.takes.keys() - {name for name, _ in rows.values()}
+        return by_column([*rows.values(), *((name, {}) for name in sorted(rest))])
 
     def _listed(self, text: Path) -> list[str]:
         try:

@@ -176,7 +176,7 @@ class Motions(KeyedSplit):
 
     def __init__(self, dataset: MotionDataset, index: Mapping[str, Any], features: Path) -> None:
         self.dataset, self.fingerprint = dataset, index["fingerprint"]
-        self.captions = [list(map(legible, each)) for each in index["captions"]]
+        self.captions = [list(map(legible, each)) for each in index["captions"]] if any(index["captions"]) else []
         self.names: Sequence[str] = index["names"]
         self.lengths: Indices = np.array(index["lengths"], dtype=np.int64)
         self.tagged: Mapping[str, Sequence[str]] = {legible(text): words for text, words in index["tagged"].items()}
@@ -195,7 +195,9 @@ class Motions(KeyedSplit):
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)
         part.fingerprint = self.subset_fingerprint(rows)
-        part.names, part.captions = [self.names[row] for row in rows], [self.captions[row] for row in rows]
+        part.names = [self.names[row] for row in rows]
+        if self.captions:
+            part.captions = [self.captions[row] for row in rows]
         part.lengths, part._keys, part._starts = self.lengths[rows], self._keys[rows], self._starts[rows]
         return part
 

@@ -39,6 +39,14 @@ def black_and_white(low: float, high: float, dtype: np.dtype[Any]) -> tuple[int,
     )
 
 
+def check_shape(pixels: NDArray[Any]) -> None:
+    if pixels.ndim != 4 or pixels.shape[1] not in (1, 3):
+        raise ZooError(
+            f"each image has the shape {pixels.shape[1:]}, and needs (C, H, W) with 1 or 3 channels. "
+            "For a batch (N, H, W, C), give pixels.transpose(0, 3, 1, 2); for (N, H, W), pixels[:, None]."
+        )
+
+
 def image_key(pixels: NDArray[Any]) -> int:
     """Of whole numbers (C, H, W). The mirror image has the same key, and so has grey that is stored as colour."""
     rows = pixels[:, :: math.ceil(pixels.shape[1] / KEY_ROWS)].astype("<u4")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,14 @@ from zoo.datasets.archives import unpack
 
 DATA_FIX = "Download it some other way, and give its folder with --data PATH."
 OUTPUT_MARK = ".zoo-output"
+SHARED_MARK = ".zoo-output-files"
+OUTPUT_NAME = re.compile(r"(\d{5,}(-.*)?|frame-\d{3,}|grid|trajectory|interpolation|motions)\.(png|gif|bvh|npy|txt)")
+# HEIC is listed so that it is reported as unreadable, instead of being passed over.
+IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+}
+DATA_SUFFIXES = {*IMAGE_SUFFIXES, ".bvh", ".npy"}
 CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of macOS, Synology and Windows
 
 
@@ -51,13 +60,13 @@ def as_folder(root: Path) -> Path:
 def list_files(folder: Path) -> list[Path]:
     """Every file below a folder, in the same order on any system, without hidden files, clutter or runs.
 
-    Subfolders that `mark_output` made are left out too, unless there is nothing else.
+    The results that `mark_output` marked are left out too, unless there is nothing else.
     """
 
     def refuse(error: OSError) -> None:
         raise ZooError(f"{error.filename} cannot be listed: {error.strerror}.")
 
-    files, outputs = [], []
+    files, outputs, results = [], [], []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
         if here != folder and (OUTPUT_MARK in names or {"run.json", "spec.json"} <= set(names)):
@@ -67,22 +76,27 @@ def list_files(folder: Path) -> list[Path]:
             continue
         above = {here.resolve(), *here.resolve().parents}  # a link back to one of these would never end
         folders[:] = [name for name in folders if _is_visible(name) and (here / name).resolve() not in above]
-        files += [here / name for name in names if _is_visible(name)]
-    if not files:
+        written = set(filter(OUTPUT_NAME.fullmatch, names)) if SHARED_MARK in names else set()
+        files += [here / name for name in names if _is_visible(name) and name not in written]
+        results += [here / name for name in written]
+    if results and not any(file.suffix.lower() in DATA_SUFFIXES for file in files):
+        files += results
+    elif not files:
         files = [file for output in outputs for file in list_files(output)]
-    elif outputs:
-        note(f"Passing over what zoo wrote. Delete {OUTPUT_MARK} in a folder to read it:{listed(sorted(outputs), 5)}")
+    elif passed := sorted({*outputs, *(file.parent for file in results)}):
+        note(f"Passing over what zoo wrote. Delete {OUTPUT_MARK}* in a folder to read it:{listed(passed, 5)}")
     return sorted(files, key=lambda file: composed(file.as_posix()))
 
 
 def mark_output(folder: Path) -> Path:
     """Makes a folder for results, which will not count as part of any data that it lies in.
 
-    One that already has content is not marked, since that would hide the user's own files.
+    In one that already has content, the mark covers only the files that are named as results are.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    if not any(_is_visible(entry.name) for entry in folder.iterdir()):
-        (folder / OUTPUT_MARK).touch()
+    is_shared = any(_is_visible(entry.name) for entry in folder.iterdir())
+    if not (folder / OUTPUT_MARK).exists():
+        (folder / (SHARED_MARK if is_shared else OUTPUT_MARK)).touch()
     return folder
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from zoo.core.errors import ZooError, listed
 
@@ -23,9 +23,11 @@ ROLES = {role: role for role in (TRAIN, TRAIN_AND_VAL, *HELD)} | {
     "tst": "test",
     "validate": "validation",
 }
+SPLIT_COLUMNS = ("split", "set", "subset", "partition", "phase", "usage")
 FILLER = r"(?:data|set|split|list|id|file|folder|dir|image|img|photo|pic|picture|sample|motion|clip|take|bvh)s?"
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 ROLE_WORD = re.compile(rf"(?:{FILLER})*({'|'.join(ROLES)})(?:{FILLER})*")
+JOINED = re.compile(r"(.*)train(?:ing)?(?!ers?$)(.*)")  # a trainer and a tester are people
 
 
 class Name(NamedTuple):
@@ -77,6 +79,18 @@ def parse(name: str) -> Name | None:
     if len(set(roles.values())) != 1:
         return None
     return Name(next(iter(roles.values())), " ".join(word for word in words if word not in roles))
+
+
+def parse_together(names: Collection[str]) -> dict[str, Name]:
+    """Those that may be splits' names. Words that are run together show in a pair: "mnisttrain" and "mnisttest"."""
+    found = {name: parsed for name in names if (parsed := parse(name))}
+    joined = {name.lower(): name for name in names if name not in found}
+    for text, name in joined.items():
+        if parts := JOINED.fullmatch(text):
+            for role in HELD:
+                if other := joined.get(parts[1] + role + parts[2]):
+                    found |= {name: Name(TRAIN, parts[1] + parts[2]), other: Name(role, parts[1] + parts[2])}
+    return found
 
 
 def by_folders(folders: Iterable[Folder], root: Path, *, labelled: bool) -> dict[Folder, Place]:
@@ -132,9 +146,20 @@ def by_lists(texts: Iterable[Path], items: Sequence[Item], read: Callable[[Path]
     return division
 
 
+def by_column(rows: Iterable[tuple[Item, Mapping[str, Any]]]) -> Division[Item] | None:
+    """The division that a column such as "split" gives, from each row of a table with the item that it is about."""
+    division: Division[Item] = Division()
+    for item, row in rows:
+        names = (parse(str(row[column])) for column in SPLIT_COLUMNS if column in row)
+        role = next((name.role for name in names if name and not name.rest), TRAIN)
+        division.groups.setdefault(TRAIN if role == TRAIN_AND_VAL else role, []).append(item)
+    division.groups = {role: list(dict.fromkeys(items)) for role, items in division.groups.items()}
+    return division if division.train and division.test else None
+
+
 def _split_folders(children: Mapping[str, list[Folder]], parent: Path, labelled: bool) -> dict[str, Name]:
     """Which of some sibling folders are splits. The child "" stands for the files that lie beside them."""
-    names = _preferring_train({child: name for child in children if (name := parse(child))})
+    names = _preferring_train(parse_together(children.keys()))
     others = children.keys() - names.keys() - {""}
     inside = {child: set(map(_first, children[child])) - {""} for child in names}
     train = {child: name for child, name in names.items() if name.role == TRAIN}
@@ -146,6 +171,10 @@ def _split_folders(children: Mapping[str, list[Folder]], parent: Path, labelled:
     plain = {child: name for child, name in names.items() if not name.rest}
     if train and held and plain and not others:
         raise _ambiguous(parent, names)
+    if labelled and plain and len(train) == len(others) == 1 and not held:
+        one, other = (set(map(_first, children[child])) - {""} for child in (*train, *others))
+        if len(one & other) > 1:  # the same classes in "train" and in, say, "unseen"
+            raise _ambiguous(parent, [*train, *others])
     if plain.keys() <= train.keys():  # beside "car" and "plane", "train" is a class
         return plain if plain.keys() == children.keys() - {""} else {}
     if plain.keys() == children.keys():
