@@ -188,3 +188,22 @@ def test_a_moved_edited_or_renamed_study_keeps_its_folder(plugin, write, steps, 
     assert registry.study(moved, out).path == path
     assert registry.study(moved.rename("renamed.json"), out).path == path
     assert len(steps) == 2 * 6
+
+
+def test_logged_means_of_other_steps_get_no_verdict(study):
+    variants = {"rare": {"train.log_every": 6, "train.clip": 1000}, "longer": {"train.steps": 9}}
+    results = registry.study(study(variants=variants, logged=["pull"], scores=["pull"]))
+    _, rare, longer = results.rows
+    assert [row.protocol["steps"] for row in results.rows] == ["6 to 6", "4 to 6", "9 to 9"]
+    assert rare.verdict == "protocols differ"
+    assert longer.difference is not None
+
+
+def test_a_run_that_was_scored_with_another_sampler_is_scored_again():
+    study = {"base": TINY_DDPM | {"train.steps": 1}, "seeds": [0]}
+    run = registry.study(study, "study").outcomes["base"][0].run
+    sampler = run.record["spec"]["system"]["sampler"]
+    registry.train(run.spec_file, overrides={"system.sampler": {"type": "ddim", "steps": 3}})
+    assert run.record["spec"]["system"]["sampler"] != sampler
+    assert registry.study(study, "study").outcomes["base"][0].state == "finished"
+    assert run.record["spec"]["system"]["sampler"] == sampler

@@ -94,6 +94,18 @@ def test_a_run_loads_and_resumes_on_the_text_model_that_it_began_with(publish, c
     assert SECOND in registry.train("run/spec.json", "later", changes).spec_file.read_text()
 
 
+def test_a_studys_run_loads_on_the_text_model_that_it_began_with(publish):
+    unpack(FOLDER / f"{NAME}-format1.tar.xz")
+    publish("bert", FIRST)
+    study = {"base": {"extends": "run/spec.json", "system.text_encoder.model": "hf:someone/model"}, "seeds": [0]}
+    run = registry.study(study, "study").outcomes["base"][0].run
+    assert not registry.study(study, "study", dry_run=True).due
+    expected = drawn(run, NAME)
+    retrain_bert()
+    publish("bert", SECOND)
+    assert_close(drawn(run, NAME), expected)
+
+
 def test_stored_weights_open_after_transformers_renames_those_of_their_text_model(rename):
     unpack(FOLDER / f"{NAME}-format1.tar.xz")
     save_weights(registry.load("run"), Path("again.safetensors"), whole=True)

@@ -1,5 +1,7 @@
 """The manifest, which says what a study compares and which runs make its table."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 
@@ -10,6 +12,7 @@ class Trial(BaseModel):
         folder: The name of its run folder.
         identity: Its run's identity.
         metrics: A hash of the metrics that it is to be scored by.
+        sampling: The system's settings that change no weights, such as its sampler.
         steps: How long it is to train. The manifests of release 0.1 lack it.
         stages: The folder names of the stages that are trained for it.
         data: The fingerprints of the data that it and they train on.
@@ -18,6 +21,7 @@ class Trial(BaseModel):
     folder: str
     identity: str
     metrics: str
+    sampling: dict[str, Any] = {}
     steps: int | None = None
     stages: list[str] = []
     data: list[str] = []

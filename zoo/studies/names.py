@@ -4,25 +4,19 @@ from collections.abc import Iterable
 
 from zoo.core.errors import Problem, SpecError, brief, suggest
 from zoo.core.runtime.progress import note
-from zoo.core.runtime.randomness import Draws
-from zoo.core.specs.building import build_parts
-from zoo.core.specs.resolving import Resolved
 from zoo.core.specs.spec import Spec
 from zoo.metrics.base import NotMeasurableError, Subject
 from zoo.studies.outcomes import Outcome
 from zoo.studies.scores import LOGGED, Label, final_scores, matching
 from zoo.studies.variants import Design
-from zoo.training.cost import META
-from zoo.training.gradients import objectives
+from zoo.training.cost import Cost
 from zoo.training.plan import Plan
 
 
-def check_logged(design: Design, variants: Iterable[Resolved]) -> None:
-    logged: set[str] = set()
-    for resolved in variants:
-        if logged.issuperset(design.study.logged):
-            return
-        logged |= _logged_by(resolved)
+def check_logged(design: Design, specs: Iterable[Spec], costs: Iterable[Cost]) -> None:
+    logged = {"step", "seconds/step", *(name for cost in costs for name in cost.logged)}
+    if any(spec.train.rate for spec in specs):
+        logged.add("rate/multiplier")
     problems = [
         Problem(design.origin.name, ("logged",), f"no variant logs {brief(name)}. {_advice(name, logged)}")
         for name in design.study.logged
@@ -94,19 +88,6 @@ class ScoreNames:
             self.given |= {Label(metric, name) for name in self.unfound}
         finally:
             system.cpu()
-
-
-def _logged_by(resolved: Resolved) -> set[str]:
-    """The names in a row of a spec's log, from a step on the meta device."""
-    spec, size = resolved.spec, resolved.spec.train.batch_size
-    with META:
-        parts = build_parts(resolved)
-        batch = parts.data.example(size) if parts.data else {}
-    names = {"step", "seconds/step", *(["rate/multiplier"] if spec.train.rate else [])}
-    tensors = parts.system.tensors(parts.system, batch, Draws(spec.seed, 1, size, device=META))
-    for objective in objectives(parts.system) if batch or not parts.system.needs_data else []:
-        names |= {*objective.backward(tensors, "fp32"), *(f"gradient/{name}" for name in objective.networks)}
-    return names
 
 
 def _advice(name: str, known: set[str]) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from zoo.core.runtime.hashing import json_fingerprint
+from zoo.core.specs.document import ABSENT, differences
 from zoo.core.specs.provenance import changed_sources
 from zoo.studies.manifest import Trial
 from zoo.systems.collapse import WARM_UP
@@ -36,9 +37,15 @@ class Outcome:
             return "diverged" if status == "diverged" else "failed"
         if not self.run.is_complete or trial.steps not in (None, record["step"]):
             return "unfinished"
-        if json_fingerprint(record["spec"]["metrics"]) != trial.metrics:
+        if json_fingerprint(record["spec"]["metrics"]) != trial.metrics or self._sampled_otherwise:
             return "unfinished"
         return "collapsed" if collapse_of(self.run) or record.get("stage_collapse") else "finished"
+
+    @property
+    def _sampled_otherwise(self) -> bool:
+        """Whether `zoo train` has scored its run with another sampler or guidance. An upgrade may add settings."""
+        found = differences(self.record["spec"]["system"], self.trial.sampling)
+        return any(ABSENT not in (theirs, mine) for _, theirs, mine in found)
 
     @property
     def is_extended(self) -> bool:

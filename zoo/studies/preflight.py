@@ -10,7 +10,7 @@ from zoo.core.runtime.progress import note, progress
 from zoo.core.specs.document import differences
 from zoo.core.specs.resolving import Resolved
 from zoo.core.specs.spec import Spec
-from zoo.core.specs.views import portable
+from zoo.core.specs.views import portable, sampling
 from zoo.studies.changes import changes
 from zoo.studies.claiming import claim
 from zoo.studies.folder import StudyFolder
@@ -50,17 +50,18 @@ def validate(design: Design) -> dict[str, Cost]:
     """Dry-runs every variant without data, and raises all that is wrong with any of them at once."""
     costs: dict[str, Cost] = {}
     problems: list[Problem] = []
-    variants = []
+    specs = []
     for name in design.variants:
         try:
-            variants.append(design.resolve(name, design.study.seeds[0]))
-            costs[name] = dry_run(variants[-1])
+            resolved = design.resolve(name, design.study.seeds[0])
+            costs[name] = dry_run(resolved)
+            specs.append(resolved.spec)
         except SpecError as error:
             problems += [_blamed(problem, name, design) for problem in error.problems if problem not in problems]
     if problems:
         raise SpecError(problems)
-    check_logged(design, variants)
-    names = ScoreNames(design, [resolved.spec for resolved in variants])
+    check_logged(design, specs, costs.values())
+    names = ScoreNames(design, specs)
     if not names.undeclared:  # or it takes data to tell
         names.check()
     return costs
@@ -148,8 +149,15 @@ class _Survey:
         preflight.specs[folder] = plan.resolved
         preflight.stages |= {name: stage.spec for name, stage in stages.items()}
         data = sorted({each.split.fingerprint for each in (plan, *stages.values()) if each.split is not None})
-        steps = plan.spec.train.steps
-        return Trial(folder=folder, identity=plan.identity, metrics=metrics, steps=steps, stages=[*stages], data=data)
+        return Trial(
+            folder=folder,
+            identity=plan.identity,
+            metrics=metrics,
+            sampling=sampling(plan.spec),
+            steps=plan.spec.train.steps,
+            stages=[*stages],
+            data=data,
+        )
 
     def seconds(self, plan: Plan, run: Run, timed: Plan, cost: Cost, speeds: dict[int, float]) -> float:
         """The time left in a run and in its stages, at the speed of `timed`, the same under the first seed."""

@@ -157,7 +157,8 @@ def _ablated(variant: Variant) -> set[str]:
     def names(*starts: str) -> set[str]:
         return {key for path in variant.changes if path.startswith(starts) for key in path.split(".")}
 
-    return names("system.", "train.precision") - names("data.")  # the system copies such values as the data's size
+    # The system copies such values as the data's size.
+    return names("system.", "train.precision", "train.steps") - names("data.")
 
 
 def _differing(protocols: list[dict[str, Any]]) -> list[str]:

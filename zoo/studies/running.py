@@ -19,7 +19,8 @@ from zoo.studies.preflight import Preflight
 from zoo.studies.reporting import write_run_report
 from zoo.studies.reusing import donor_for, take_over, why_afresh
 from zoo.training import loop
-from zoo.training.plan import Plan, make_plan
+from zoo.training.pinning import make_pinned_plan
+from zoo.training.plan import Plan
 from zoo.training.run import Run
 
 
@@ -45,7 +46,7 @@ def run_trial(folder: StudyFolder, trial: Trial, resolved: Resolved, group: str,
         if not outcome.is_due(refresh):  # another job got there first
             return
         try:
-            plan = make_plan(resolved, run, trial.data)
+            plan = make_pinned_plan(resolved, run, trial.data, with_metrics=False)
             if plan.identity != trial.identity:
                 raise ZooError("Its data or weights changed after the study started. Start the study again.")
             if refresh:

@@ -21,8 +21,15 @@ def final_scores(run: Run, logged: Iterable[str] = ()) -> dict[Label, Score]:
     """The scores of a run's last step, and the named values of its last logged row."""
     step = run.record.get("step")
     last = {name: row[name] for row in run.metrics if row["step"] == step and "metric" not in row for name in row}
-    scores = {Label(LOGGED, name): Score(name, last[name], {}) for name in logged if name in last}
+    scores = {Label(LOGGED, name): Score(name, last[name], _stretch(run)) for name in logged if name in last}
     return scores | {Label(metric, score.name): score for metric, score in run.scores}
+
+
+def _stretch(run: Run) -> dict[str, str]:
+    """The steps that the last row is a mean of. Every interval ends a row."""
+    step, train = run.record["step"], run.record["spec"]["train"]
+    ends = [(step - 1) // every * every for name, every in train.items() if name.endswith("_every") and every]
+    return {"steps": f"{max(ends, default=0) + 1} to {step}"}
 
 
 def titles(runs: Iterable[Collection[Label]]) -> dict[Label, str]:

@@ -25,12 +25,14 @@ class Cost:
         flops: Of the convolutions, matrix products and attention in one training step, forward and backward.
             A multiplication and an addition count as two.
         stages: The same for each stage.
+        logged: The names of the losses, gradient norms and other values that a step logs.
     """
 
     parameters: int
     networks: dict[str, int]
     flops: int
     stages: dict[str, "Cost"] = field(default_factory=dict)
+    logged: tuple[str, ...] = ()
 
 
 class _NoModules(nullcontext[None]):
@@ -59,10 +61,11 @@ def dry_run(resolved: Resolved) -> Cost:
     if trains and system.phases and not system.terms:
         raise SpecError([resolved.problem(("system", "losses"), "nothing would be trained. Add a loss.")])
     tensors = system.tensors(system, batch, Draws(spec.seed, 1, size, device=META))
+    logged: list[str] = []
     try:
         with flop_counter() as counter:
             for objective in objectives(system) if trains else []:
-                objective.backward(tensors, "fp32")
+                logged += [*objective.backward(tensors, "fp32"), *(f"gradient/{name}" for name in objective.networks)]
     except ArgumentError as error:
         raise SpecError([resolved.problem(("system", *error.argument.split(".")), error.reason)]) from error
     except (RuntimeError, ValueError) as error:
@@ -73,4 +76,5 @@ def dry_run(resolved: Resolved) -> Cost:
         networks={name: count for name, count in sizes.items() if count},
         flops=counter.get_total_flops(),
         stages={name: dry_run(resolved.stage(name)) for name in spec.stages},
+        logged=tuple(logged),
     )

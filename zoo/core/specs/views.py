@@ -43,6 +43,12 @@ def binding(spec: Spec) -> dict[str, Any]:
     return {name: value for name, value in system.items() if kinds[name] in ("architecture", "conditioner", "space")}
 
 
+def sampling(spec: Spec) -> dict[str, Any]:
+    """The system's own settings that change what it draws but not its weights, such as its sampler."""
+    model = type(spec.system)
+    return {name: value for name, value in portable(spec)["system"].items() if _marked(model, name, Mark.INCIDENTAL)}
+
+
 def _marked(model: type[BaseModel], name: str, mark: Mark) -> bool:
     return mentions(model.model_fields[name].rebuild_annotation(), mark)
 
