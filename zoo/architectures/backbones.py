@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from zoo.architectures.adversarial import Encoder
+from zoo.architectures.dcgan import LATENT_DIM, LatentDim
 from zoo.architectures.pretrained import Pretrained
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError, suggest
@@ -87,7 +88,7 @@ class TimmEncoder(Encoder):
         weights: A file of those weights, for a machine that cannot reach the hub.
         size: The side of the images.
         channels: Channels of the images.
-        latent_dim: The length of the code.
+        latent_dim: The length of the code; null takes that of the generator's latents.
     """
 
     def __init__(
@@ -98,14 +99,19 @@ class TimmEncoder(Encoder):
         weights: Path | None = None,
         size: Annotated[PositiveInt, Default("${data.size}")],
         channels: Annotated[PositiveInt, Default("${data.channels}")],
-        latent_dim: Annotated[int, Field(ge=3), Default("${system.generator.latent_dim}")],
+        latent_dim: Annotated[LatentDim | None, Default("${system.generator.latent_dim}")] = None,
     ) -> None:
         super().__init__()
-        self.size, self.channels, self.latent_dim = size, channels, latent_dim
+        self.size, self.channels, self.latent_dim = size, channels, latent_dim or LATENT_DIM
+        self.follows_generator = latent_dim is None
         if weights and not pretrained:
             raise ArgumentError("weights", 'they are loaded only when "pretrained" is true. Set that too.')
         self.backbone = Backbone(model, size, pretrained=pretrained, weights=weights, num_classes=0)
-        self.project = nn.Linear(self.backbone.network.head_hidden_size, latent_dim)
+        self.project = nn.Linear(self.backbone.network.head_hidden_size, self.latent_dim)
+
+    def serve(self, latent_dim: int) -> None:
+        if self.follows_generator:
+            self.latent_dim, self.project = latent_dim, nn.Linear(self.project.in_features, latent_dim)
 
     def forward(self, images: Tensor) -> Tensor:
         code: Tensor = self.project(self.backbone(images))

@@ -30,6 +30,8 @@ class DiT(Denoiser):
         width: The width of the Transformer. Keep it above channels·patch², or the noise cannot pass through.
         layers: Its blocks.
         heads: Attention heads.
+        local: Mix each patch with its neighbours in every MLP, by a depthwise 3×3 convolution (Xie et al., 2025).
+            The paper does not, but a small network is slow to learn which patches are near.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class DiT(Denoiser):
         width: Annotated[int, Field(ge=4, multiple_of=4)] = 384,
         layers: PositiveInt = 12,
         heads: PositiveInt = 6,
+        local: bool = False,
     ) -> None:
         super().__init__()
         if width % heads:
@@ -50,7 +53,7 @@ class DiT(Denoiser):
         for layer in (first, second):
             nn.init.normal_(layer.weight, std=0.02)
             nn.init.zeros_(layer.bias)
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.blocks = nn.ModuleList(Block(width, heads, local) for _ in range(layers))
         self.modulation = _zeroed(width, 2 * width)
         self._fit_channels(channels)
         self.condition: nn.Linear | None = None
@@ -76,7 +79,7 @@ class DiT(Denoiser):
         positions = grid_positions(patches.shape[1], patches.shape[2], self.width, x.device)
         h = self.stem(patches.flatten(1, 2)) + positions.to(x.dtype)  # (N, L, D)
         for block in self.blocks:
-            h = block(h, embedding)
+            h = block(h, embedding, patches.shape[1])
         patches = self.head(_modulated(h, *self.modulation(embedding).chunk(2, 2))).view(patches.shape)
         return F.pixel_shuffle(patches.permute(0, 3, 1, 2), self.stride).to(x.dtype).contiguous()
 
@@ -84,17 +87,22 @@ class DiT(Denoiser):
 class Block(nn.Module):
     """Self-attention, then a fourfold MLP. The embedding shifts and scales what each reads, and gates what it adds."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, local: bool) -> None:
         super().__init__()
         self.heads, self.modulation = heads, _zeroed(width, 6 * width)
         self.qkv, self.out = _xavier(width, 3 * width), _xavier(width, width)
         self.mlp = nn.Sequential(_xavier(width, 4 * width), nn.GELU("tanh"), _xavier(4 * width, width))
+        self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width) if local else None
 
-    def forward(self, h: Tensor, embedding: Tensor) -> Tensor:
+    def forward(self, h: Tensor, embedding: Tensor, rows: int) -> Tensor:
         shift, scale, gate, mlp_shift, mlp_scale, mlp_gate = self.modulation(embedding).chunk(6, 2)
         q, k, v = self.qkv(_modulated(h, shift, scale)).unflatten(2, (3, self.heads, -1)).transpose(1, 3).unbind(2)
         h = h.addcmul(gate, self.out(attention(q, k, v).transpose(1, 2).flatten(2)))
-        return h.addcmul(mlp_gate, self.mlp(_modulated(h, mlp_shift, mlp_scale)))
+        read = _modulated(h, mlp_shift, mlp_scale)
+        if self.neighbours is not None:
+            grid = read.unflatten(1, (rows, -1)).permute(0, 3, 1, 2)  # (N, D, rows, columns), channels last
+            read = read + self.neighbours(grid).permute(0, 2, 3, 1).flatten(1, 2)
+        return h.addcmul(mlp_gate, self.mlp(read))
 
 
 def grid_positions(rows: int, columns: int, width: int, device: torch.device) -> Tensor:
