@@ -101,4 +101,4 @@ class ADA(Augment):
 
 def _rotation(angles: Tensor) -> Tensor:
     cos, sin = angles.cos(), angles.sin()
-    return torch.stack([cos, -sin, sin, cos], 1).unflatten(1, (2, 2))
+    return torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)

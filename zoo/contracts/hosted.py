@@ -111,7 +111,7 @@ def is_finite_and_reaches_its_networks(member: Member, draw: Draw) -> None:
 @contract("conditioner", "sampler", "schedule", "space", "system", examples=1)
 def samples_repeat_under_a_seed(member: Member, draw: Draw) -> None:
     system, seed = member.plan().parts.system, draw(SEEDS)
-    if not isinstance(system, Samples):
+    if not issubclass(type(system), Samples):
         return
     weights, global_state = state_fingerprint(system), torch.get_rng_state()
     samples = system.sample(3, seed=seed)

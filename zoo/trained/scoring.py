@@ -18,7 +18,7 @@ from zoo.core.specs.stored import check_namesakes
 from zoo.datasets.image_folder import native_shape
 from zoo.metrics.base import NotMeasurableError, Score, Subject
 from zoo.metrics.extraction import ImageFiles
-from zoo.systems.images import ImageGenerator
+from zoo.systems.image_system import ImageSystem
 from zoo.trained.loading import Drawing, ready_system
 from zoo.training.lineage import seen_by
 from zoo.training.run import Run
@@ -47,7 +47,9 @@ def score(
         spec = (
             resolve(run.spec_file, _without_loggers(system.spec)).spec if run.spec_file.is_file() else system.spec
         ).model_dump(mode="json")
-        shape = {"size": system.size, "channels": system.channels} if isinstance(system, ImageGenerator) else {}
+        shape: dict[str, Any] = {}
+        if isinstance(system, ImageSystem):
+            shape = {"size": system.size, "channels": system.channels}
         dataset, listed = _dataset(spec["data"] or shape, data), spec["metrics"]
         seen = seen_by(system, source)
         if data is not None and seen.unknown and run.spec_file.is_file():

@@ -96,8 +96,8 @@ def _build_stages(resolved: Resolved, problems: list[Problem]) -> dict[str, Any]
 def _build_stage(resolved: Resolved, name: str, wanted: Interface) -> Any:
     """Only a built system tells whether it suits, since a family's abilities follow from its space."""
     system = _build_parts(resolved.stage(name)).system
-    if not isinstance(system, wanted.base or object):
-        message = f"this system does not suit the stage, which takes: {summary(wanted.base or object)}"
+    if wanted.base and not issubclass(type(system), wanted.base):
+        message = f"this system does not suit the stage, which takes: {summary(wanted.base)}"
         raise SpecError([resolved.problem(("stages", name, "system", "type"), message)])
     return system.freeze()
 
