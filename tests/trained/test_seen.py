@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,7 +78,8 @@ def test_a_benchmark_s_test_split_stays_whole_and_says_what_it_repeats():
     data = Benchmark(size=4, channels=3)
     test, caveats = Seen.of(data.split("train")).sift(data.split("test"), is_own=True, is_fixed=data.test_is_fixed)
     assert (len(test), caveats) == (3, ["1 of the 3 test examples were trained on"])
-    assert len(Subject(None, data, replaced=True, seen=Seen.of(data.split("train"))).split("test")) == 2
+    system = SimpleNamespace(trained_on=None)
+    assert len(Subject(system, data, replaced=True, seen=Seen.of(data.split("train"))).split("test")) == 2
 
 
 def test_an_export_of_a_fine_tuned_model_says_that_its_parent_may_have_seen_the_test_images(zoo):
