@@ -11,7 +11,7 @@ CAPTIONS = SimpleNamespace(captions=[["a b c", "a b c a b"], ["a b c a b c a"], 
 
 
 def test_training_counts_the_cut_captions_and_names_a_limit_that_cuts_none(capfd):
-    WordEncoder(width=8, max_words=4).prepare(CAPTIONS)
+    WordEncoder(width=8, max_words=4, cut=True).prepare(CAPTIONS)
     said = capfd.readouterr().err
     assert "cuts 2 of 4" in said
     assert "max_words=7" in said
@@ -19,8 +19,17 @@ def test_training_counts_the_cut_captions_and_names_a_limit_that_cuts_none(capfd
     assert capfd.readouterr().err == ""
 
 
+def test_training_captions_are_read_whole_by_default_and_older_weights_keep_their_limit():
+    trained, loaded, older = (WordEncoder(width=8, max_words=4) for _ in range(3))
+    trained.prepare(CAPTIONS)
+    loaded.load_state_dict(trained.state_dict())
+    older.load_state_dict(trained.state_dict() | {"_extra_state": {"words": ["a", "b", "c"]}})
+    assert loaded.read(["a b c a b c a"]).tolist() == [[2, 3, 4, 2, 3, 4, 2]]
+    assert older.read(["a b c a b c a"]).tolist() == [[2, 3, 4, 2]]
+
+
 def test_sampling_counts_the_cut_sentences():
-    encoder = WordEncoder(width=8, max_words=4)
+    encoder = WordEncoder(width=8, max_words=4, cut=True)
     encoder.prepare(CAPTIONS)
     assert encoder.remarks(["a b c a"]) == []
     assert "cuts 1 of 2" in encoder.remarks(["a", "a b c a b"])[0]

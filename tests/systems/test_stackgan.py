@@ -69,7 +69,7 @@ def test_words_are_split_in_any_script():
 
 
 def test_the_word_encoder_keeps_the_commonest_words_and_ignores_padding():
-    encoder = WordEncoder(width=8, vocabulary=3, max_words=6).eval()
+    encoder = WordEncoder(width=8, vocabulary=3, max_words=6, cut=True).eval()
     encoder.prepare(Shapes(count=50).split("train"))
     assert list(encoder.numbers) == ["a", "on", "background"]
     tokens = encoder.read(["on a background"])

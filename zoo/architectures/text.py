@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from zoo.core.catalogue import register
 from zoo.core.errors import ArgumentError, ZooError
-from zoo.core.markers import interface
+from zoo.core.markers import Mark, interface
 from zoo.core.runtime.devices import sent
 from zoo.core.runtime.progress import note
 from zoo.datasets.base import Batch, Split
@@ -82,11 +82,17 @@ class WordEncoder(TextEncoder):
     Args:
         width: The length of an embedding.
         vocabulary: How many words there is room for. The commonest are kept.
-        max_words: Words beyond this many are cut, and a note says how many sentences lose some.
+        max_words: How many words of a sentence it reads, or as many as the longest training caption has, if more.
+        cut: Keep to `max_words` even if that cuts training captions. A note says how many.
     """
 
     def __init__(
-        self, *, width: Annotated[int, Field(ge=2)] = 128, vocabulary: PositiveInt = 5000, max_words: PositiveInt = 32
+        self,
+        *,
+        width: Annotated[int, Field(ge=2)] = 128,
+        vocabulary: PositiveInt = 5000,
+        max_words: PositiveInt = 32,
+        cut: Annotated[bool, Mark.ADDED, Mark.ADJUSTABLE] = False,
     ) -> None:
         super().__init__()
         self.width, self.max_words, self.blank = width, max_words, torch.zeros(max_words, dtype=torch.int64)
@@ -95,22 +101,29 @@ class WordEncoder(TextEncoder):
         self.context = nn.Conv1d(width, width, 3, padding=1)
         self.standardize = nn.BatchNorm1d(width, affine=False)  # or the words that all captions share dominate
         self.numbers: dict[str, int] = {}
+        self.cut = cut
 
     def prepare(self, split: Split) -> None:
+        counts: Counter[str] = Counter()
+        for words in (tokenize(caption) for captions in split.captions for caption in captions):
+            counts.update(words)
+            if not self.cut:
+                self.max_words = max(self.max_words, len(words))
         super().prepare(split)
-        counts = Counter(word for captions in split.captions for caption in captions for word in tokenize(caption))
         room = self.embedding.num_embeddings - RESERVED
         if len(counts) > room:
             note(f"The captions have {len(counts):,} different words. The vocabulary keeps the commonest {room:,}.")
-        self.set_extra_state({"words": sorted(counts, key=lambda word: (-counts[word], word))[:room]})
+        commonest = sorted(counts, key=lambda word: (-counts[word], word))
+        self.set_extra_state({"words": commonest[:room], "max_words": self.max_words})
 
     def inherit(self, source: Self) -> None:
         """The source's words keep their rows, and new ones take the rows that it left free."""
         words, room = list(source.numbers | self.numbers), self.embedding.num_embeddings - RESERVED
         if len(words) > room:
             note(f"The checkpoint's vocabulary has no room for the rarest {len(words) - room:,} of the new words.")
+        reach = self.max_words if self.cut else max(self.max_words, source.max_words)
         super().inherit(source)
-        self.set_extra_state({"words": words[:room]})
+        self.set_extra_state({"words": words[:room], "max_words": reach})
 
     def read(self, sentences: Sequence[str]) -> Tensor:
         return self._padded([self._numbers_of(sentence) for sentence in sentences], self.max_words)
@@ -136,10 +149,12 @@ class WordEncoder(TextEncoder):
         return torch.as_tensor(self.standardize(total))
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"words": list(self.numbers)}
+        raised = {"max_words": self.max_words} if self.max_words > len(self.blank) else {}
+        return {"words": list(self.numbers)} | raised  # fingerprints of stored weights include this state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.numbers = {word: number for number, word in enumerate(state["words"], start=RESERVED)}
+        self.max_words = state.get("max_words", len(self.blank))
 
     def _numbers_of(self, sentence: str) -> list[int]:
         return [self.numbers.get(word, UNKNOWN) for word in tokenize(sentence)[: self.max_words]]

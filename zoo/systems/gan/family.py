@@ -195,7 +195,8 @@ class GAN(LatentFamily):
 
     def _restock(self, split: Split | None) -> None:
         if split is not None and isinstance(self.conditioner, Text):
-            self.stock.copy_(self.conditioner.encoder.read_batch(split.texts(np.arange(STOCK))))
+            read = self.conditioner.encoder.read_batch(split.texts(np.arange(STOCK)))
+            self.stock.copy_(read[:, : self.stock.shape[1]])  # its room was fixed before the captions were known
 
     def _from_stock(self, text: Text, uniform: Tensor) -> Tensor:
         if self.stock.is_meta or self.stock.any():
