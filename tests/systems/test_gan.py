@@ -70,7 +70,7 @@ def test_an_augment_touches_the_scores_alone():
 
 
 def test_ada_adapts_is_logged_and_resumes_to_the_same_bits():
-    changes = {"system.augment": ADA, "train.accumulate": 2, "system.losses.r1": {"type": "r1"}}
+    changes = {"system.augment": ADA, "train.accumulate": 2, "train.rate": None, "system.losses.r1": {"type": "r1"}}
     registry.train(GANS["gan"], "run", changes | {"train.steps": 1})
     resumed, whole = (registry.train(GANS["gan"], out, changes) for out in ("run", "whole"))
     assert same_weights(registry.load(resumed), registry.load(whole))

@@ -63,3 +63,9 @@ def test_a_mask_serves_all_images_or_each(shape):
 def test_a_mask_of_another_shape_or_range_is_refused(mask):
     with pytest.raises(registry.ZooError, match="mask"):
         registry.build(TINY_DDPM).inpaint(torch.zeros(2, 3, 8, 8), mask)
+
+
+def test_files_of_16_bits_are_scaled_together():
+    for name, value in {"dim.png": 1023, "bright.png": 4095}.items():
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(name)
+    assert as_images(["dim.png", "bright.png"], 8, 1).amax((1, 2, 3)).tolist() == pytest.approx([-0.5, 1], abs=0.01)

@@ -104,11 +104,13 @@ class WordEncoder(TextEncoder):
         self.cut = cut
 
     def prepare(self, split: Split) -> None:
-        counts: Counter[str] = Counter()
+        counts, longest = Counter[str](), 0
         for words in (tokenize(caption) for captions in split.captions for caption in captions):
             counts.update(words)
-            if not self.cut:
-                self.max_words = max(self.max_words, len(words))
+            longest = max(longest, len(words))
+        if longest > self.max_words and not self.cut:
+            note(f'The encoder reads all {longest} words of the longest caption. To keep to max_words, set "cut".')
+            self.max_words = longest
         super().prepare(split)
         room = self.embedding.num_embeddings - RESERVED
         if len(counts) > room:

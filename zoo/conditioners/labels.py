@@ -51,7 +51,9 @@ class Classes(Conditioner):
         if not split.classes:
             raise ArgumentError("classes", "the data has no labels. Put each class's images in a subfolder.")
         if len(split.classes) > self.classes:
-            raise ArgumentError("classes", f"the data has {len(split.classes)} classes. Set this to that many.")
+            raise ArgumentError(
+                "classes", f"the data has {len(split.classes)} classes. Set this to {len(split.classes)}."
+            )
         self.class_names = list(split.classes)
 
 

@@ -163,12 +163,13 @@ class ShapeAgreement(_CaptionMetric):
     def __call__(self, subject: Subject) -> list[Score]:
         system, split, hits, rows = subject.system, self.captioned(subject), [], []
         for chunk in self.chunks(subject):
-            request = split.texts(np.array(chunk))
+            rows.append(split.texts(np.array(chunk))["index"])
             if takes(system) == "label":
-                request |= system.request(range(len(chunk)), label=_class_names(split, request["index"]))
-            found = shapes.measure(system.draw(request, chunk, subject.seed))
+                request = system.request(range(len(chunk)), label=_class_names(split, rows[-1]))
+                found = shapes.measure(system.draw(request, chunk, subject.seed))
+            else:
+                found = shapes.measure(system.sample_for(split, chunk, subject.seed))
             hits.append(torch.stack([found.colour, shapes.cells(found), found.shape]))
-            rows.append(request["index"])
         assert isinstance(subject.data, shapes.Shapes)
         asked = shapes.Factors(*(factor[np.concatenate(rows)] for factor in subject.data.factors(self.split)))
         right = (torch.cat(hits, 1) == torch.stack([asked.colour, shapes.cells(asked), asked.shape])).double()

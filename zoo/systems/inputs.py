@@ -24,7 +24,9 @@ LARGEST_OVERSHOOT = 1.5
 def as_images(images: ImagesLike, size: int, channels: int) -> Tensor:
     """A float32 batch. PIL images and files are cropped and resized as a folder's would be."""
     if isinstance(images, str | PathLike):
-        return read_images([Path(images)], size, channels)
+        images = [images]
+    if isinstance(images, list | tuple) and images and all(isinstance(each, str | PathLike) for each in images):
+        return read_images([Path(each) for each in images], size, channels)  # together, for one bit depth
     if isinstance(images, Image.Image):
         return convert_image(images, size, channels)
     if isinstance(images, list | tuple) and images and not isinstance(images[0], list | tuple | float | int):
