@@ -51,8 +51,6 @@ class MotionFeatures(MotionSpace):
         skeleton: Whose features they are.
         fps: Frames per second.
         max_frames: The longest motion.
-        root_scale: Multiplies the root's turn, step and height. They are 4 of some 260 features, and decide where a
-            motion goes, so Guo et al. take 5.
     """
 
     def __init__(
@@ -61,11 +59,10 @@ class MotionFeatures(MotionSpace):
         skeleton: Annotated[SkeletonName, Default("${data.skeleton}")],
         fps: Annotated[Rate, Default("${data.fps}")],
         max_frames: Annotated[Frames, Default("${data.max_frames}")],
-        root_scale: PositiveFloat = 1.0,
     ) -> None:
         super().__init__()
         self.skeleton, self.fps, self.max_frames = SKELETONS[skeleton], fps, max_frames
-        self.shape, self.root_scale = (self.skeleton.width,), root_scale
+        self.shape = (self.skeleton.width,)
         self.mean, self.std = nn.Buffer(torch.zeros(self.shape)), nn.Buffer(torch.ones(self.shape))
 
     def prepare(self, split: Split) -> None:
@@ -73,7 +70,6 @@ class MotionFeatures(MotionSpace):
         mean, std = split.statistics()
         self.mean.copy_(mean)
         self.std.copy_(std)
-        self.std[self.skeleton.groups["root"]] /= self.root_scale
 
     def encode(self, data: Tensor) -> Tensor:
         return (data - self.mean) / self.std
