@@ -66,3 +66,36 @@ def test_fine_tuning_can_add_a_conditioner_but_not_change_one():
     assert len(registry.load(tuned).sample(text="a red circle")) == 1
     with pytest.raises(registry.SpecError, match="system.conditioner"):
         trained("again", {"type": "labels"}, init=tuned)
+
+
+def test_a_ddpm_is_fine_tuned_as_any_diffusion_which_may_gain_labels_and_pixels():
+    system = TINY_DDPM["system"] | {"type": "diffusion", "prediction": "noise"}
+    plain = registry.train(TINY_DDPM | {"system": system}, "plain", init=registry.train(TINY_DDPM, "ddpm"))
+    changes = {"system.conditioner.type": "labels", "data.size": 12}
+    tuned = registry.load(registry.train(TINY_DDPM | {"system": system}, "tuned", changes, init=plain))
+    assert tuned.sample(1, label="cross").shape == (1, 3, 12, 12)
+
+
+def test_the_guidance_of_a_spec_reaches_scored_samples_or_is_said_to_have_no_effect(capsys):
+    system = randomised(registry.load(trained("labels", {"type": "labels"}), precision="fp32"))
+    system.guidance = 3
+    assert_close(system.sample_for(None, range(4), 0), system.sample(4, label=system.class_names, guidance=3))
+    unguided = registry.load(registry.train(TINY_DDPM, "none", {"system.guidance": 3}))
+    assert "guidance of 3 has no effect" in capsys.readouterr().err
+    assert "guidance" not in unguided.protocol()
+
+
+def test_a_model_that_needs_text_interpolates_with_it(zoo):
+    trained("run", TEXT | {"dropout": 0})
+    assert "Wrote 3 images" in zoo("interpolate", "run", "--text", "a red circle", "-n", 3)
+
+
+def test_obedience_is_not_scored_without_text():
+    with pytest.raises(registry.SpecError, match="conditioner takes text"):
+        registry.build("specs/quick/mdm.json", {"system.conditioner.type": "none"})
+
+
+def test_a_run_whose_rate_follows_its_length_says_why_it_cannot_be_extended():
+    registry.train(TINY_DDPM, "run", {"train.rate.type": "cosine_decay"})
+    with pytest.raises(registry.ZooError, match="cannot be extended.*--init run"):
+        registry.train(TINY_DDPM, "run", {"train.rate.type": "cosine_decay", "train.steps": 8})

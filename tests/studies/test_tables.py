@@ -8,6 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import registry
+from zoo.studies.results import _verdict
+from zoo.studies.statistics import estimate
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b & 5%", r"[x](y) | *λ* \input{z} $", "../up"]
 
@@ -47,3 +49,8 @@ def test_scores_choose_and_order_the_table(study):
     assert [row.score for row in results.rows] == ["c", "b[x]", "b[y]"]
     with pytest.raises(registry.ZooError, match='Did you mean "latex"'):
         results.table("tex")
+
+
+def test_a_sampled_score_that_differs_equally_under_every_seed_gets_no_verdict():
+    tied = estimate([0.125, 0.125])
+    assert [_verdict(tied, is_sampled) for is_sampled in (True, False)] == ["tied seeds", "higher"]

@@ -111,6 +111,8 @@ def interpolate(
     start: Annotated[int | None, Option(help="The diffusion step to noise to; by default half way.")] = None,
     sampler: SamplerName = None,
     steps: Steps = None,
+    label: Annotated[str | None, Option(help="The class to draw, for a diffusion model.")] = None,
+    text: Annotated[str | None, Option(help="The sentence to draw, likewise.")] = None,
     linear: Annotated[bool, Option("--linear", help="Do not normalise the blended codes again.")] = False,
     precision: Precision = "auto",
     device: Device = "auto",
@@ -128,8 +130,9 @@ def interpolate(
         raise ZooError("Give two images, or none.")
     system = load_for(source, precision, device, Interpolates)
     folder = new_folder(source, out)
-    chosen = given_options(system, "sample", sampler=_sampler(system, sampler, steps))
-    options = chosen | given_options(system, "interpolate", start=start, linear=linear or None)
+    drawing = {"sampler": _sampler(system, sampler, steps), "label": label, "text": text}
+    chosen = given_options(system, "sample", **drawing)
+    options = given_options(system, "interpolate", **drawing, start=start, linear=linear or None)
     if "seed" in inspect.signature(system.interpolate).parameters:
         options["seed"] = seed
     ends = read_images([a, b], system.size, system.channels) if a and b else system.sample(2, seed=seed, **chosen)

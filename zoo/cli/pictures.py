@@ -15,13 +15,15 @@ def load_for(source: str, precision: Any, device: str, *abilities: type, compile
     """Opens a model, and refuses one that lacks an ability that the command needs."""
     from zoo.api import load
     from zoo.systems.abilities import require
+    from zoo.systems.motions import MotionSystem
 
     system = load(source, precision=precision, device=device, compile=compile)
     try:
         require(system, *abilities)
     except ArgumentError as error:
         assert system.spec is not None
-        raise ZooError(f'{source} holds a "{system.spec.system.type}" system, and {error.reason}') from error
+        held = f'a "{system.spec.system.type}" system of {"motions" if isinstance(system, MotionSystem) else "images"}'
+        raise ZooError(f"{source} holds {held}, and {error.reason}") from error
     return system
 
 

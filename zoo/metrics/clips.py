@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
+from zoo.core.errors import ArgumentError
 from zoo.core.runtime.devices import choose_precision
 from zoo.datasets.base import Split, SplitName, chosen_rows
 from zoo.datasets.motions import Motions
@@ -47,6 +48,12 @@ class ClipMetric(SplitMetric):
     """Scores the motions that a system generates for the clips of a split."""
 
     applies_to = (MotionGenerator,)
+    needs_text = False
+
+    def check(self, system: object) -> None:
+        super().check(system)
+        if self.needs_text and takes(system) != "text":
+            raise ArgumentError("type", "it needs a system whose conditioner takes text.")
 
     def motions(self, subject: Subject) -> Motions:
         split = self.examples(subject)

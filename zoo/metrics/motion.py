@@ -47,6 +47,7 @@ class GaitObedience(ClipMetric):
     """The share of the gaits' captions whose action and direction, measured from the joints, come out right."""
 
     score_names = ("gait_obedience",)
+    needs_text = True
 
     def fetch(self, subject: Subject) -> None:
         if not all(captions and set(captions) <= gaits.CAPTIONS.keys() for captions in self.motions(subject).captions):

@@ -49,6 +49,7 @@ class TextMotion(ClipMetric):
         varied_texts: How many captions are each generated 30 times for MultiModality; 0 leaves it out.
     """
 
+    needs_text = True
     score_names = (*PUBLISHED_NAMES, *PUBLISHED_NAMES.values())
 
     def __init__(

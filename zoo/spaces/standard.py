@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from zoo.core.catalogue import register
-from zoo.core.markers import Default
+from zoo.core.markers import Default, Mark
 from zoo.datasets.base import Split
 from zoo.datasets.motions import Frames, Motions, Rate
 from zoo.motion.skeletons import SKELETONS, SkeletonName
@@ -29,7 +29,7 @@ class Pixels(ImageSpace):
     def __init__(
         self,
         *,
-        size: Annotated[PositiveInt, Default("${data.size}")],
+        size: Annotated[PositiveInt, Default("${data.size}"), Mark.ADJUSTABLE],
         channels: Annotated[PositiveInt, Default("${data.channels}")],
         deviation: PositiveFloat = 0.5,
     ) -> None:
@@ -58,7 +58,7 @@ class MotionFeatures(MotionSpace):
         *,
         skeleton: Annotated[SkeletonName, Default("${data.skeleton}")],
         fps: Annotated[Rate, Default("${data.fps}")],
-        max_frames: Annotated[Frames, Default("${data.max_frames}")],
+        max_frames: Annotated[Frames, Default("${data.max_frames}"), Mark.ADJUSTABLE],
     ) -> None:
         super().__init__()
         self.skeleton, self.fps, self.max_frames = SKELETONS[skeleton], fps, max_frames

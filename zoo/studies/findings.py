@@ -21,6 +21,7 @@ class Row:
         difference: From the baseline, seed by seed, with its corrected 95% interval.
         verdict: "higher" or "lower" than the baseline, "includes zero", or why there is no such verdict.
         lost: By seed, what became of each run that is not among the values.
+        is_sampled: Whether its values have a sampling error of their own.
     """
 
     score: str
@@ -33,6 +34,7 @@ class Row:
     difference: Estimate | None = None
     verdict: str = ""
     lost: dict[int, str] = field(default_factory=dict)
+    is_sampled: bool = False
 
 
 @dataclass(frozen=True)

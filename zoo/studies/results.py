@@ -17,6 +17,7 @@ from zoo.studies.tables import FORMATS
 UNCLEAR = "includes zero"
 MIXED = "protocols differ"
 OTHER_DATA = "data differs"
+TIED = "tied seeds"
 SURVIVORS = "survivors only"
 INCOMPLETE = "incomplete"
 FAILURES = {"diverged", "collapsed", "failed", "not finite"}
@@ -61,7 +62,7 @@ def read_results(folder: StudyFolder, manifest: Manifest) -> Results:
     comparisons = sum(len(gaps) > 1 for _, gaps in pairs)
     for row, gaps in pairs:
         row.difference = estimate(gaps, comparisons)
-        row.verdict = row.verdict or _verdict(row.difference)
+        row.verdict = row.verdict or _verdict(row.difference, row.is_sampled)
     notes = [*_method(comparisons, manifest), *_troubles(outcomes), *notes]
     return Results(folder.path, manifest, outcomes, rows, comparisons, list(dict.fromkeys(notes)))
 
@@ -96,6 +97,7 @@ def _row(
     status += ["stale"] if stale else []
     values = {seed: score.value for seed, score in kept.items()}
     row = Row(label, variant, ", ".join(status), values, stale=stale, lost=lost)
+    row.is_sampled = any(score.error for score in kept.values())
     notes += [f"{label}: {caveat}." for score in kept.values() for caveat in score.caveats]
     protocols = [{key: value for key, value in s.protocol.items() if key != "seed"} for s in kept.values()]
     if not kept:
@@ -166,10 +168,12 @@ def _differing(protocols: list[dict[str, Any]]) -> list[str]:
     return [key for key in keys if any(protocol.get(key) != protocols[0].get(key) for protocol in protocols)]
 
 
-def _verdict(difference: Estimate) -> str:
+def _verdict(difference: Estimate, is_sampled: bool) -> str:
     if difference.bounds is None:
         return "one seed"
     low, high = difference.bounds
+    if is_sampled and low == high != 0:  # a count of few samples can differ equally under every seed, by chance
+        return TIED
     return "higher" if low > 0 else "lower" if high < 0 else UNCLEAR
 
 

@@ -113,6 +113,12 @@ class System(nn.Module):
     def after_step(self, step: int) -> None:
         """Changes its weights other than by a gradient, as in resetting dead codes, once every phase has stepped."""
 
+    def is_like(self, source: "System") -> bool:
+        """Whether a checkpoint is of a sort that it can be fine-tuned from."""
+        assert self.spec is not None
+        assert source.spec is not None
+        return source.spec.system.type == self.spec.system.type
+
     def conflicts(self, source: Self) -> list[str]:
         """The parameters, other than networks, that must match a checkpoint's to fine-tune it, but do not."""
         return []

@@ -13,7 +13,7 @@ from torch import Tensor
 from zoo.conditioners.base import Conditioner, Label
 from zoo.conditioners.guidance import Guidance
 from zoo.core.errors import ArgumentError, ZooError, blaming
-from zoo.core.runtime.progress import progress
+from zoo.core.runtime.progress import note, progress
 from zoo.core.specs.building import create
 from zoo.datasets.base import Batch, Dataset, Split
 from zoo.losses.base import Term
@@ -118,6 +118,11 @@ class Family(System):
     def is_conditional(self) -> bool:
         return bool(self.conditioner.takes or self.conditioner.width)
 
+    @property
+    def is_guided(self) -> bool:
+        """Whether it guides a request unless told otherwise."""
+        return False
+
     def pieces(self, request: Batch | None, numbers: range) -> Iterator[tuple[Batch | None, range, slice]]:
         """Splits the work on some samples into chunks: the request of each, its numbers, and its rows among all."""
         with progress("samples", len(numbers)) as advance:
@@ -174,6 +179,15 @@ class Stepwise(Family):
     schedule: Any
     guidance: float
 
+    @property
+    def is_guided(self) -> bool:
+        return self.guidance != 1 and bool(self.conditioner.dropout)
+
+    def prepare(self, split: Split | None) -> None:
+        super().prepare(split)
+        if self.guidance != 1 and not self.is_guided:
+            note(f"The guidance of {self.guidance:g} has no effect: it needs a conditioner with a dropout above 0.")
+
     def chosen_sampler(self, sampler: SamplerLike) -> Any:
         """The sampler that a user names, or else its own. One that does not suit the schedule is refused."""
         if sampler is None:
@@ -187,7 +201,7 @@ class Stepwise(Family):
     def chosen_guidance(self, weight: float | None, request: Batch | None) -> Guidance:
         """The guidance that a user asks for, or else its own, if there is a condition and a null one to compare."""
         if weight is None:
-            return Guidance(self.guidance if request is not None and self.conditioner.dropout else 1.0)
+            return Guidance(self.guidance if request is not None and self.is_guided else 1.0)
         if not math.isfinite(weight):
             raise ZooError(f"Guidance must be a finite number, not {weight}.")
         if weight != 1 and request is None:

@@ -47,7 +47,11 @@ class ImageFamily(Family, ImageGenerator):
         return self.draw(self.request(numbers, label=label, text=text), numbers, seed)
 
     def sample_for(self, split: Split | None, numbers: range, seed: int) -> Tensor:
-        return self.draw(split.texts(np.array(numbers)) if split and self.needs_conditions else None, numbers, seed)
+        if split and self.needs_conditions:
+            return self.draw(split.texts(np.array(numbers)), numbers, seed)
+        # Guidance acts only on a request, so a guided model of classes draws each in turn.
+        label = self.class_names if self.is_guided and self.class_names else None
+        return self.draw(self.request(numbers, label=label), numbers, seed)
 
     def draw_twice(self, request: Batch, numbers: range, seed: int) -> tuple[Tensor, Tensor]:
         """Two sets of samples for one request, which differ in their noise alone."""

@@ -91,6 +91,10 @@ class M2DM(MaskedMotions):
         for name in [*conditioner.networks, "denoiser"]:  # its parameters are listed after those of its stages
             self._modules[name] = self._modules.pop(name)
 
+    @property
+    def is_guided(self) -> bool:
+        return self.guidance != 1 if self.uses_text_encoder else super().is_guided
+
     def chosen_guidance(self, weight: float | None, request: Batch | None) -> Guidance:
         """Any sentence is guided, even without `text_dropout`: the null word is trained beside every caption."""
         if not self.uses_text_encoder:

@@ -169,8 +169,8 @@ def _open_init(resolved: Resolved, system: System) -> System | None:
     try:
         source = open_system(spec.train.init)
         assert source.spec is not None
-        if source.spec.system.type != spec.system.type:
-            raise ZooError(f"it holds a {source.spec.system.type} system. Give weights of a {spec.system.type}.")
+        if not system.is_like(source):
+            raise ZooError(f"it holds a {source.spec.system.type} system. Give weights of this spec's sort.")
     except ZooError as error:
         raise SpecError([resolved.problem(("train", "init"), str(error))]) from error
     theirs = source.spec.system.model_dump(mode="json", exclude_none=True)

@@ -30,6 +30,9 @@ def check_fits(plan: Plan, run: Run) -> bool:
     ]
     for place, _, _ in differences(run.record["fingerprints"], plan.fingerprints):
         changes.append(f"{dotted(place)}: the content differs")
+    if [change.partition(":")[0] for change in changes] == ["train.rate.steps"]:
+        cause = f"The rate schedule of {run.path} ends at step {trained.train.steps:,}, so it cannot be extended."
+        raise ZooError(f"{cause} Choose another --out, and add --init {run.path} to start from its weights.")
     if changes:
         listed = "\n  ".join(changes)
         raise ZooError(f"{run.path} holds a different run:\n  {listed}\nChoose another --out, or undo that.")

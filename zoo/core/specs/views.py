@@ -40,7 +40,8 @@ def binding(spec: Spec) -> dict[str, Any]:
         "system"
     ]
     kinds = {name: getattr(getattr(value, "__component__", None), "kind", None) for name, value in spec.system}
-    return {name: value for name, value in system.items() if kinds[name] in ("architecture", "conditioner", "space")}
+    held = {name: value for name, value in system.items() if kinds[name] in ("architecture", "conditioner", "space")}
+    return {name: value for name, value in held.items() if value != {"type": "none"}}  # a condition may be added
 
 
 def sampling(spec: Spec) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from zoo.samplers.base import Denoise, Noise, Sampler, State
 from zoo.schedules.base import GaussianSchedule, Prediction
 from zoo.spaces.base import Space
 from zoo.spaces.tokenizer import TokenizerVectors
+from zoo.systems.base import System
 from zoo.systems.diffusion.tensors import DiffusionTensors
 from zoo.systems.family import Formed, Stepwise
 from zoo.systems.tokenizer import ImageTokenizer
@@ -177,6 +178,9 @@ class Diffusion(Stepwise, Formed):
         super().attach(split)
         self.space.attach(split)
 
+    def is_like(self, source: System) -> bool:
+        return isinstance(source, Diffusion) and source.models is self.models
+
     def conflicts(self, source: Self) -> list[str]:
         mine, theirs = (torch.stack([each.schedule.signal, each.schedule.noise]) for each in (self, source))
         same = {
@@ -197,7 +201,7 @@ class Diffusion(Stepwise, Formed):
         self.denoiser.inherit(source.denoiser, same_classes=self.class_names == source.class_names)
 
     def protocol(self) -> dict[str, Any]:
-        guided = {} if self.guidance == 1 else {"guidance": self.guidance}
+        guided = {"guidance": self.guidance} if self.is_guided else {}
         return super().protocol() | {"sampler": {"class": type(self.sampler).__name__, **vars(self.sampler)}} | guided
 
     def get_extra_state(self) -> dict[str, Any]:

@@ -113,6 +113,8 @@ class ImageDiffusion(Diffusion, LatentFamily):
         seed: int = 0,
         start: int | None = None,
         sampler: SamplerLike = None,
+        label: Label = None,
+        text: Label = None,
     ) -> Tensor:
         """Blends images linearly, noises the blends alike, and denoises them (Ho et al., 2020, section 4.4).
 
@@ -123,13 +125,17 @@ class ImageDiffusion(Diffusion, LatentFamily):
             seed: Seeds the noise, which all the frames of a pair share.
             start: The step to noise to, by default T/2. Less keeps more of the images.
             sampler: As for `sample`.
+            label: The class of all the frames, or one for each.
+            text: Likewise, their sentence.
         """
         start = self.schedule.steps // 2 if start is None else start
         if not 1 <= start <= self.schedule.steps:
             raise ZooError(f"start must be a step from 1 to {self.schedule.steps}, not {start}.")
         first, last = (self.in_chunks(self.space.encode, self.accept(ends)) for ends in (a, b))
         blends = blend(first, last, n)
-        return self._images(self._walks(None, range(len(blends)), seed, sampler, None, blends, start, share=n))
+        numbers = range(len(blends))
+        request = self.request(numbers, label=label, text=text)
+        return self._images(self._walks(request, numbers, seed, sampler, None, blends, start, share=n))
 
     def inpaint(
         self,

@@ -154,7 +154,7 @@ class Masked(Tokenized, Stepwise, Formed):
 
     def protocol(self) -> dict[str, Any]:
         sampler = {"steps": len(self.sampler.times(self.schedule)) - 1, "truncation": self.sampler.truncation}
-        return {**sampler, "guidance": self.guidance, **super().protocol()}
+        return {**sampler, "guidance": self.guidance if self.is_guided else 1.0, **super().protocol()}
 
     def _check_parts(self) -> None:
         if self.denoiser.codes != self.codes:
