@@ -14,6 +14,7 @@ from tests.support import unavailable
 from zoo.cli import main
 from zoo.core import catalogue
 from zoo.core.errors import ZooError
+from zoo.core.runtime.allocator import keep_freed_memory
 from zoo.core.runtime.hub import as_local
 
 settings.register_profile(
@@ -27,6 +28,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 START = Path.cwd()
+keep_freed_memory()  # as the command does
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

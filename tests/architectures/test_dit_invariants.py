@@ -66,7 +66,7 @@ def test_the_whole_network_matches_diffusers_at_fractional_times(side):
 
 def test_a_block_starts_as_the_identity_and_the_network_at_zero():
     h = normal(2, 9, WIDTH)
-    assert torch.equal(Block(WIDTH, 2)(h, normal(2, 1, WIDTH)), h)
+    assert torch.equal(Block(WIDTH, 2, local=True)(h, normal(2, 1, WIDTH), 1), h)
     assert not DiT(width=WIDTH, layers=1, heads=2)(normal(2, 3, 4, 4), 7).any()
 
 
@@ -105,3 +105,12 @@ def test_it_trains_on_grey_images_and_heeds_its_condition(base, conditioner, ask
 def test_sizes_that_do_not_fit_are_refused(overrides, cause):
     with pytest.raises(ZooError, match=cause):
         registry.build("specs/quick/dit.json", overrides)
+
+
+def test_a_local_block_reaches_exactly_the_neighbouring_patches():
+    block, h = randomised(Block(WIDTH, 2, local=True)).requires_grad_(False), normal(1, 5 * 4, WIDTH)
+    block.out.weight.zero_()  # which silences attention
+    touched = h.clone()
+    touched[0, 0, 0] += 1
+    before, after = (block(each, normal(1, 1, WIDTH), 5) for each in (h, touched))
+    assert ((after - before).abs().amax(2)[0] > 0).nonzero()[:, 0].tolist() == [0, 1, 4, 5]

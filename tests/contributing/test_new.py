@@ -18,6 +18,7 @@ BROKEN = [
     ("architecture", "self.first(x) +", "self.first(x - x.mean(0)) +", "depends on its batch"),
     ("architecture", "self.first(x) +", "self.first(x / x.abs().max().item()) +", "runs_on_the_meta_device"),
     ("architecture", "nn.Linear(1, width)", "nn.Linear(1, width).requires_grad_(False).forward", "differ once loaded"),
+    ("augment", 'draws.normal("instance noise", *images.shape[1:])', "images.clone().normal_()", "global generator"),
     ("conditioner", "self.width).to(torch.float32)", "self.width).float().cumsum(0).flip(0)", "depends on its batch"),
     ("space", "F.pixel_unshuffle(data, 2)", "4 * F.pixel_unshuffle(data, 2)", "beyond its bound"),
     ("times", "schedule.time(schedule.steps", "(schedule.steps", "from 1 to T|schedule.time"),

@@ -189,8 +189,8 @@ def test_only_images_that_a_model_has_not_seen_count_as_held_out():
     moved, new = save(normal(30, 3, 16, 16), "moved"), save(normal(5, 3, 16, 16, seed=1), "new")
     assert (scored(run), scored(run.weights, data=moved), scored(run, data=new)) == (3, 3, 5)
     Path("photos/0.png").unlink()
-    with pytest.raises(registry.ZooError, match="changed since training"):
-        scored(run)
+    held_out = registry.create("dataset", {"type": "image_folder", "root": "photos"}).split("test")
+    assert scored(run) == len(held_out) <= 3
 
 
 def test_any_image_system_is_scored_during_training(run):
@@ -205,7 +205,7 @@ def test_any_image_system_is_scored_during_training(run):
         (["run", "--metric", "frecht"], 'Did you mean "frechet"'),
         (["run", "--metric", "fid"], 'Did you mean "frechet"'),
         (["run", "--metric", "3"], 'no metric "3"'),
-        (["run", "--metric", "bits_per_dim"], "it scores DDPM systems"),
+        (["run", "--metric", "bits_per_dim"], "needs a diffusion model of images"),
         (["run", "--metric", "correlation", "--split", "test"], "takes --split"),
         (["run", "--metric", "reconstruction", "--split", "val"], "it should be 'train' or 'test'"),
         (["run", "--metric", json.dumps({"type": "inception_score", "network": COLOURS}), "-n", 19], "at least 20"),

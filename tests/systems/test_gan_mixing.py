@@ -57,7 +57,8 @@ def test_every_loss_and_penalty_fits_every_gan(name, loss):
     ],
 )
 def test_a_part_needs_only_its_own_entry(name, slot, entry):
-    stepped(name, {f"system.{slot}": entry})
+    needs_no_encoder = {"system.losses.pearson": "$remove"} if (name, slot) == ("gan", "discriminator") else {}
+    stepped(name, {f"system.{slot}": entry} | needs_no_encoder)
 
 
 def test_in_turn_the_generator_plays_against_the_stepped_discriminator():

@@ -31,7 +31,7 @@ from zoo.times.base import Times
 
 LABEL_DROPOUT = 0.1
 MOST_REPEATS, AGREEING_STEPS = 3, 200
-EXAMPLE = {
+EXAMPLE: dict[str, Any] = {
     "data": {"type": "shapes", "size": 8, "count": 64},
     "system": {
         "denoiser": {"type": "unet", "width": 8, "multipliers": [1, 2], "blocks": 1, "groups": 4},

@@ -16,13 +16,18 @@ from zoo.samplers.base import State
 from zoo.samplers.gaussian import DDIM, DPMSolver
 from zoo.spaces.base import ImageSpace
 from zoo.systems.abilities import Trajectory
-from zoo.systems.diffusion.family import Diffusion, Known
+from zoo.systems.diffusion.family import EXAMPLE, Diffusion, Known
 from zoo.systems.family import SamplerLike
 from zoo.systems.image_family import LatentFamily
 from zoo.systems.images import blend
 from zoo.systems.inputs import ImagesLike, as_mask
+from zoo.systems.tokenizer.family import EXAMPLE as TOKENIZER
 
 DECODING_STEPS = 8
+OVER_A_STAGE = EXAMPLE | {
+    "stages": {"tokenizer": TOKENIZER},
+    "system": EXAMPLE["system"] | {"space": {"type": "tokenizer_vectors"}},
+}
 
 
 class ImageDiffusion(Diffusion, LatentFamily):
@@ -32,6 +37,7 @@ class ImageDiffusion(Diffusion, LatentFamily):
     """
 
     models = ImageSpace
+    example = OVER_A_STAGE
     space: ImageSpace
 
     @property

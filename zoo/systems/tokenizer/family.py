@@ -21,6 +21,7 @@ from zoo.datasets.base import Batch, Split
 from zoo.losses.base import Term
 from zoo.optimizers.base import OptimizerFactory
 from zoo.spaces.base import Space
+from zoo.spaces.tokenizer import TokenizerVectors
 from zoo.systems.base import System
 from zoo.systems.family import Formed
 from zoo.systems.tokenizer.tensors import TokenizerTensors
@@ -69,6 +70,8 @@ class Tokenizer(Formed):
         optimizer: OptimizerFactory,
         codebook_optimizer: OptimizerFactory | None = None,
     ) -> None:
+        if isinstance(space, TokenizerVectors):
+            raise ArgumentError("space.type", 'that space is for a "diffusion" over a tokeniser. Use "pixels" here.')
         phase = {"autoencoder": optimizer, "codebook": codebook_optimizer or optimizer}
         System.__init__(self, losses=losses, phases=[phase])
         if autoencoder.code_dim != codebook.width:
