@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -29,6 +30,7 @@ settings.load_profile("seeded")
 
 START = Path.cwd()
 keep_freed_memory()  # as the command does
+gc.set_threshold(50_000)  # or much of the time goes on walking the imported libraries
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

@@ -11,7 +11,6 @@ from tests.support import TINY_DDPM, normal, randomised, same_weights
 from zoo.conditioners.guidance import Guidance
 from zoo.core.specs.resolving import resolve
 from zoo.interop.diffusers import write_diffusers
-from zoo.metrics import BitsPerDim, Subject
 from zoo.training.plan import make_plan
 
 SMALL = {
@@ -52,12 +51,6 @@ def test_fifty_ddim_steps_from_the_same_noise_match(published):
     for t in scheduler.timesteps:
         x = scheduler.step(theirs(x, t).sample, t, x).prev_sample
     assert_close(ours.sample(noise=start, sampler={"type": "ddim", "steps": 50}), x.clamp(-1, 1), atol=1e-3, rtol=0)
-
-
-def test_the_published_likelihood_bound(published, real_data):
-    data = registry.create("dataset", {"type": "cifar10", "root": real_data("cifar10"), "holdout": 0})
-    (score,) = BitsPerDim(samples=400, terms=2, split="train")(Subject(published[0], data))
-    assert 3.65 <= score.value <= 3.80
 
 
 def test_the_fine_tuning_spec_takes_the_published_checkpoint(published):

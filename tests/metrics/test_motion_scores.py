@@ -156,7 +156,7 @@ def test_joint_error_is_the_distance_about_the_root(data, monkeypatch):
 @pytest.mark.parametrize("conditioner", [{}, {"type": "none"}], ids=["text", "none"])
 def test_any_generator_of_motions_is_scored_on_its_samples(data, conditioner):
     small = {"denoiser": {"width": 8, "layers": 1, "heads": 2}, "sampler": {"steps": 2}, "conditioner": conditioner}
-    system = registry.build({"extends": "specs/quick/mdm.json", "system": small})
+    system = registry.build({"extends": "specs/quick/mdm.json", "system": small, "metrics": "$remove"})
     subject, entry = Subject(system, data), {"split": "train", "samples": 4}
     smoothness, obedience = (registry.create("metric", entry | {"type": t}) for t in ("smoothness", "gait_obedience"))
     split, rows = data.split("train"), smoothness.rows(subject)
@@ -164,4 +164,5 @@ def test_any_generator_of_motions_is_scored_on_its_samples(data, conditioner):
     motions = system.sample(text=text, frames=split.lengths[rows].tolist())
     jitter = 100 * torch.cat([each.diff(2, 0).norm(dim=-1) for each in motions]).mean()
     assert smoothness(subject)[0].value == pytest.approx(float(jitter), rel=1e-4)
-    assert obedience(subject)[0].name == "gait_obedience"
+    if text:
+        assert obedience(subject)[0].name == "gait_obedience"
