@@ -87,7 +87,7 @@ class MotionDataset(Dataset):
                     self._store(source.clips(), draft)
         index = json.loads((folder / "index.json").read_bytes())
         reasons = [
-            f"{len(names):,} {reason}: {', '.join(names[:5])}{', …' * (len(names) > 5)}"
+            f"{len(names):,} {reason}: {', '.join(names[:5])}{', …' if len(names) > 5 else ''}"
             for reason, names in index["left_out"].items()
         ]
         if not index["names"]:

@@ -88,7 +88,7 @@ class TextMotion(ClipMetric):
         caveats = (f"only {count} clips",) if count < DIVERSITY_PAIRS else ()
         scores = []
         for (name, real), values in figures.items():
-            marks = ", ".join([self.evaluator.label] * (not citable) + ["real"] * real)
+            marks = ", ".join(filter(None, ["" if citable else self.evaluator.label, "real" if real else ""]))
             title = (PUBLISHED_NAMES[name] if citable else name) + (f"[{marks}]" if marks else "")
             error = float(1.96 * np.std(values) / len(values) ** 0.5) if len(values) > 1 else None
             scores.append(Score(title, float(np.mean(values)), protocol, error, caveats))

@@ -63,7 +63,7 @@ def find_joints(names: Sequence[str], skeleton: Skeleton, joint_map: JointMap | 
     if lacking := missing(best):
         raise ZooError(
             f'no joint is known to be the {", ".join(lacking)}. Say which in "joint_map", as in '
-            f'{{"{lacking[0]}": "NAME"}}. The file has: {", ".join(names[:80])}{", …" * (len(names) > 80)}'
+            f'{{"{lacking[0]}": "NAME"}}. The file has: {", ".join(names[:80])}{", …" if len(names) > 80 else ""}'
         )
     return [[places[_plain(name)] for name in best[joint]] for joint in skeleton.names]
 

@@ -36,7 +36,7 @@ def save_clips(clips: Clips, path: Path) -> None:
     """A GIF of the clips side by side, at their true speed. Left limbs are orange and right limbs blue."""
     fps = min(clips.fps, MOST_FPS)
     views = [_View(resample(joints.detach().cpu(), clips.fps, fps), clips.skeleton) for joints in clips.joints]
-    columns, height = min(len(views), MOST_COLUMNS), SIDE + CAPTION_HEIGHT * bool(clips.captions)
+    columns, height = min(len(views), MOST_COLUMNS), SIDE + CAPTION_HEIGHT if clips.captions else SIDE
     corners = [(SIDE * (k % columns), height * (k // columns)) for k in range(len(views))]
     sheet = Image.new("RGB", (SIDE * columns, height * math.ceil(len(views) / columns)), "white")
     for caption, (x, y) in zip(clips.captions, corners, strict=False):
@@ -58,7 +58,7 @@ def save_clips(clips: Clips, path: Path) -> None:
 
 def save_strip(clips: Clips, path: Path) -> None:
     """A picture with a row of evenly spaced poses for each clip."""
-    width, height = STRIP_COLUMN * STRIP_POSES, SIDE + CAPTION_HEIGHT // 2 * bool(clips.captions)
+    width, height = STRIP_COLUMN * STRIP_POSES, SIDE + CAPTION_HEIGHT // 2 if clips.captions else SIDE
     sheet = Image.new("RGB", (width, height * len(clips.joints)), "white")
     for row, joints in enumerate(clips.joints):
         view = _View(joints.detach().cpu(), clips.skeleton)
