@@ -40,7 +40,7 @@ HOSTS_OF_EACH_PART = int(os.environ.get("ZOO_TEST_HOSTS", 1))
 
 # The only reasons to refuse a part that the zoo ships.
 SENSELESS = [
-    "denoises (images|motions), and the space holds|does not derive from ImageSpace",
+    "denoises (images|motions), and the space holds|does not derive from (ImageSpace|Denoiser)",
     "trains on (images|motions), which the data set does not hold",
     r"there is no data\.(size|channels|skeleton|fps|max_frames) to copy",
     "this data has no labels",
